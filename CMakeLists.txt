@@ -1,0 +1,67 @@
+cmake_minimum_required(VERSION 3.18)
+project(shmfast LANGUAGES CXX)
+
+option(SHMFAST_PYTHON "Build the Python extension" OFF)
+option(SHMFAST_TESTS "Build the native test program, and treat warnings as errors" OFF)
+option(SHMFAST_EMULATE_AVX512 "Add AVX-512's tiling on ordinary instructions, for tests" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(SHMFAST_TESTS)
+  add_compile_options(-Wall -Wextra -Werror)
+endif()
+
+add_library(shmfast_core STATIC
+  csrc/engine.cpp
+  csrc/isa.cpp
+  csrc/networks/hat.cpp
+  csrc/networks/tfgformer.cpp
+  csrc/networks/weight_store.cpp
+  csrc/runtime/runtime.cpp
+  csrc/runtime/team.cpp
+  csrc/runtime/thread_pool.cpp
+  csrc/signal/hat_preparation.cpp
+  csrc/signal/window_scaling.cpp)
+target_include_directories(shmfast_core PUBLIC csrc)
+find_package(Threads REQUIRED)
+target_link_libraries(shmfast_core PUBLIC Threads::Threads)
+
+# Compiles all the kernels for one instruction set, into a namespace of that name.
+function(add_isa name)
+  add_library(shmfast_${name} OBJECT csrc/networks/target.cpp)
+  target_include_directories(shmfast_${name} PRIVATE csrc)
+  target_compile_definitions(shmfast_${name} PRIVATE SHMFAST_TARGET=${name})
+  target_compile_options(shmfast_${name} PRIVATE -fno-math-errno -fno-exceptions ${ARGN})
+  target_sources(shmfast_core PRIVATE $<TARGET_OBJECTS:shmfast_${name}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  add_isa(baseline)
+  add_isa(avx2 -mavx2 -mfma)
+  add_isa(avx512 -mavx512f -mavx512vl -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  add_isa(neon)
+else()
+  message(FATAL_ERROR "shmfast supports x86-64 and Arm64, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+if(SHMFAST_EMULATE_AVX512)
+  add_isa(emulated512 -DSHMFAST_EMULATE_AVX512 -Wno-psabi)
+  target_compile_definitions(shmfast_core PRIVATE SHMFAST_HAS_EMULATED512)
+endif()
+
+if(SHMFAST_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 CONFIG REQUIRED)
+  pybind11_add_module(_native NO_EXTRAS csrc/bindings.cpp)
+  target_link_libraries(_native PRIVATE shmfast_core)
+endif()
+
+if(SHMFAST_TESTS)
+  add_executable(run_cases tests/native/run_cases.cpp)
+  target_link_libraries(run_cases PRIVATE shmfast_core)
+endif()

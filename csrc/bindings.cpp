@@ -1,0 +1,166 @@
+// The Python module shmfast._native. The package checks users' input; this only keeps memory safe.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <climits>
+#include <optional>
+
+#include "engine.h"
+#include "runtime/thread_pool.h"
+#include "signal/hat_preparation.h"
+#include "signal/window_scaling.h"
+
+namespace py = pybind11;
+using namespace py::literals;
+
+namespace shmfast {
+namespace {
+
+// Strided, misaligned or differently typed arrays arrive as copies.
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast |
+                                 py::detail::npy_api::NPY_ARRAY_ALIGNED_>;
+using NamedArrays = std::map<std::string, Array<float>>;
+
+void require(bool condition) {
+  if (!condition) throw std::invalid_argument("the arrays do not have the expected shapes");
+}
+
+std::vector<py::ssize_t> shape_of(const py::array& array) {
+  return {array.shape(), array.shape() + array.ndim()};
+}
+
+FoldedWeights view(const NamedArrays& arrays) {
+  FoldedWeights weights;
+  for (const auto& [name, array] : arrays) weights[name] = {array.data(), size_t(array.size())};
+  return weights;
+}
+
+// Calls run(profile) without the GIL. If `seconds` is given, it receives the time of each op.
+template <class Run>
+void run_released(const std::optional<py::dict>& seconds, const Run& run) {
+  Profile profile{};
+  {
+    const py::gil_scoped_release released;
+    run(seconds ? &profile : nullptr);
+  }
+  for (int op = 0; op < kOps; ++op) {
+    if (profile[op] > 0) (*seconds)[kOpNames[op]] = profile[op];
+  }
+}
+
+Array<float> reconstruct(const TFGFormerEngine& engine, const Array<float>& x,
+                         const std::optional<Array<bool>>& mask,
+                         const std::optional<py::dict>& seconds) {
+  const py::ssize_t window = engine.sizes().sensors * engine.sizes().samples;
+  require(x.size() % window == 0 && x.size() / window <= INT_MAX);
+  require(!mask || mask->size() == x.size());
+  Array<float> y(shape_of(x));
+  const Windows windows{x.data(), mask ? reinterpret_cast<const uint8_t*>(mask->data()) : nullptr,
+                        y.mutable_data()};
+  const int batch = x.size() / window;
+  run_released(seconds, [&](Profile* profile) { engine.run(windows, batch, profile); });
+  return y;
+}
+
+Array<float> classify(const HatEngine& engine, const Array<float>& x,
+                      const std::optional<py::dict>& seconds) {
+  require(x.ndim() == 2 && x.shape(1) % kSegment == 0 &&
+          std::max(x.shape(0), x.shape(1)) <= INT_MAX);
+  const int batch = x.shape(0), segments = x.shape(1) / kSegment;
+  Array<float> logits({batch, kFaults});
+  float* out = logits.mutable_data();
+  run_released(seconds,
+               [&](Profile* profile) { engine.run(x.data(), batch, segments, out, profile); });
+  return logits;
+}
+
+// Calls step(window's first sample, samples, window's first channel) for (windows, channels,
+// samples).
+template <class Step>
+void for_each_window(const WindowScaler& scaler, const py::array& windows,
+                     const Array<double>& offsets, const Array<double>& scales, const Step& step) {
+  require(windows.ndim() == 3 && windows.shape(1) == scaler.channels() &&
+          windows.shape(2) <= kMaxSamples);
+  const py::ssize_t rows = windows.shape(0) * windows.shape(1), samples = windows.shape(2);
+  require(offsets.size() == rows && scales.size() == rows);
+  for (py::ssize_t row = 0; row < rows; row += scaler.channels()) step(row * samples, samples, row);
+}
+
+py::tuple measure(const WindowScaler& scaler, const Array<double>& windows) {
+  Array<double> offsets({windows.shape(0), windows.shape(1)}), scales(shape_of(offsets));
+  for_each_window(scaler, windows, offsets, scales, [&](size_t at, int samples, size_t row) {
+    scaler.measure(windows.data() + at, samples, offsets.mutable_data() + row,
+                   scales.mutable_data() + row);
+  });
+  return py::make_tuple(offsets, scales);
+}
+
+template <class In, class Out, auto Method>
+Array<Out> convert(const WindowScaler& scaler, const Array<In>& windows,
+                   const Array<double>& offsets, const Array<double>& scales) {
+  Array<Out> result(shape_of(windows));
+  for_each_window(scaler, windows, offsets, scales, [&](size_t at, int samples, size_t row) {
+    (scaler.*Method)(windows.data() + at, samples, offsets.data() + row, scales.data() + row,
+                     result.mutable_data() + at);
+  });
+  return result;
+}
+
+Array<float> prepare(const Array<double>& channels, double rate) {
+  require(channels.ndim() == 2);
+  const size_t count = channels.shape(0), samples = channels.shape(1);
+  const size_t length = prepared_length(samples, rate);
+  Array<float> prepared({count, length});
+  float* out = prepared.mutable_data();
+  run_released({}, [&](Profile*) {
+    for (size_t c = 0; c < count; ++c) {
+      prepare_for_hat(channels.data() + c * samples, samples, rate, out + c * length);
+    }
+  });
+  return prepared;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  py::class_<TFGFormerEngine>(module, "TFGFormer")
+      .def(py::init([](const NamedArrays& weights, int sensors, int samples, int blocks,
+                       bool gate_on_time, std::pair<int, int> window, int threads) {
+        const TFGFormerSizes sizes{sensors,      samples,      blocks,
+                                   gate_on_time, window.first, window.second};
+        return new TFGFormerEngine(sizes, view(weights), threads);
+      }))
+      .def("run", reconstruct, "x"_a, "mask"_a = py::none(), "seconds"_a = py::none())
+      .def_property_readonly("isa", &TFGFormerEngine::isa)
+      .def_property_readonly("threads", &TFGFormerEngine::threads);
+
+  py::class_<HatEngine>(module, "Hat")
+      .def(py::init([](const NamedArrays& weights, int threads) {
+        return new HatEngine(view(weights), threads);
+      }))
+      .def("run", classify, "x"_a, "seconds"_a = py::none())
+      .def_property_readonly("isa", &HatEngine::isa)
+      .def_property_readonly("threads", &HatEngine::threads);
+
+  py::class_<WindowScaler>(module, "WindowScaler")
+      .def(py::init(
+          [](const std::string& rule, std::vector<double> offsets, std::vector<double> scales) {
+            return WindowScaler(scaling_rule(rule), std::move(offsets), std::move(scales));
+          }))
+      .def("measure", measure)
+      .def("apply", convert<double, float, &WindowScaler::apply>)
+      .def("undo", convert<float, double, &WindowScaler::undo>);
+
+  module.def("prepare_for_hat", prepare);
+  module.def("available_cpus", available_cpus);
+  module.def("measure_peak_flops", measure_peak_flops, py::call_guard<py::gil_scoped_release>());
+  module.def("supported_isas", [] {
+    std::vector<std::string> names;
+    for (const Isa& isa : supported_isas()) names.push_back(isa.name);
+    return names;
+  });
+}
+
+}  // namespace shmfast

@@ -1,0 +1,71 @@
+#include "networks/hat.h"
+
+#include <numeric>
+
+#include "networks/weight_store.h"
+
+namespace shmfast {
+namespace {
+
+constexpr int kQkv = 3 * kHatWidth;
+
+EncoderLayer encoder_layer(const FoldedWeights& folded, const std::string& name,
+                           WeightStore& store) {
+  const auto transposed = [&](const char* part, int inputs, int outputs) {
+    return store.linear(folded, name + part, inputs, outputs, 1);
+  };
+  return {transposed(".qkv", kHatWidth, kQkv),
+          transposed(".projection", kHatWidth, kHatWidth),
+          store.affine(folded, name + ".attention_norm", kHatWidth),
+          transposed(".mlp_in", kHatWidth, 4 * kHatWidth),
+          transposed(".mlp_out", 4 * kHatWidth, kHatWidth),
+          store.affine(folded, name + ".mlp_norm", kHatWidth)};
+}
+
+FirstLayer first_layer(const FoldedWeights& folded, int tile, int pitch, WeightStore& store) {
+  const float* tokens = find(folded, "tokens.table", kSegment * kHatWidth);
+  const float* qkv = find(folded, "first_qkv.table", kSegment * kQkv);
+  const float* slope = find(folded, "first_qkv.slope", kQkv);
+
+  // One head's dot product of the q in one row with the k in another.
+  const auto logit = [](int head, const float* of_q, const float* of_k) {
+    const float* q = of_q + head * kHatHeadWidth;
+    return std::inner_product(q, q + kHatHeadWidth, of_k + kHatWidth + head * kHatHeadWidth, 0.0);
+  };
+  const auto by_position = [&](int features, const auto& value) {
+    return store.packed(features, kSegment, pitch, value);
+  };
+
+  FirstLayer first;
+  first.tokens = {by_position(kHatWidth, [&](int f, int p) { return tokens[p * kHatWidth + f]; }),
+                  store.copy(folded, "tokens.slope", kHatWidth)};
+  first.values = {
+      by_position(kHatWidth, [&](int f, int p) { return qkv[p * kQkv + 2 * kHatWidth + f]; }),
+      store.table(kHatWidth, [&](int f) { return slope[2 * kHatWidth + f]; })};
+  first.logits = store.packed(kHatHeads * kSegment, kSegment, tile, [&](int key, int query) {
+    return logit(key / kSegment, qkv + query * kQkv, qkv + key % kSegment * kQkv);
+  });
+  first.key_terms =
+      by_position(kHatHeads, [&](int h, int p) { return logit(h, slope, qkv + p * kQkv); });
+  first.query_terms = {
+      by_position(kHatHeads, [&](int h, int p) { return logit(h, qkv + p * kQkv, slope); }),
+      store.table(kHatHeads, [&](int h) { return logit(h, slope, slope); })};
+  return first;
+}
+
+}  // namespace
+
+Hat pack_hat(const FoldedWeights& folded, Tiling tiling, WeightStore& store) {
+  Hat model;
+  model.table_pitch = (kSegment + tiling.token_tile - 1) / tiling.token_tile * tiling.token_tile;
+  model.first = first_layer(folded, tiling.token_tile, model.table_pitch, store);
+  for (int n = 0; n < kHatLayers; ++n) {
+    model.local[n] = encoder_layer(folded, "local_encoder." + std::to_string(n), store);
+    model.global[n] = encoder_layer(folded, "global_encoder." + std::to_string(n), store);
+  }
+  model.positions = store.copy(folded, "positions", kMaxSegments * kHatWidth);
+  model.classifier = store.linear(folded, "classifier", kHatWidth, kFaults, kFaults);
+  return model;
+}
+
+}  // namespace shmfast

@@ -1,0 +1,43 @@
+// HAT's forward pass.
+#pragma once
+
+#include "ops/encoder_layer.h"
+
+namespace shmfast::SHMFAST_TARGET {
+
+inline void encode_segment(const Team& team, const Hat& model, const float* samples,
+                           float* vector) {
+  const Sequence sequence(team.threads[0].workspace, kSegment);
+  first_layer(team, model, samples, sequence);
+  encoder_layer(team, model.local[1], sequence);
+  pool(sequence, vector);
+}
+
+inline void classify(const Team& team, const Hat& model, const float* x, int segments,
+                     float* logits) {
+  float* const workspace = team.threads[0].workspace;
+  float* const vectors = workspace + kEncoderFloats;
+  team.share(segments, [&](int s, const Team& part) {
+    encode_segment(part, model, x + s * kSegment, vectors + s * kHatWidth);
+  });
+
+  const Sequence sequence(workspace, segments);
+  for (int f = 0; f < kHatWidth; ++f) {
+    for (int s = 0; s < sequence.pitch; ++s) {
+      const int at = s * kHatWidth + f;
+      sequence.tokens(f)[s] = s < segments ? vectors[at] + model.positions[at] : 0;
+    }
+  }
+  for (const EncoderLayer& layer : model.global) encoder_layer(team, layer, sequence);
+
+  float summary[kHatWidth];
+  pool(sequence, summary);
+  for (int fault = 0; fault < kFaults; ++fault) {
+    float sum = model.classifier.bias[fault];
+    for (int f = 0; f < kHatWidth; ++f)
+      sum += summary[f] * model.classifier.weight[f * kFaults + fault];
+    logits[fault] = sum;
+  }
+}
+
+}  // namespace shmfast::SHMFAST_TARGET

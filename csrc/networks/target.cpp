@@ -1,0 +1,24 @@
+// Compiled once for each instruction set, which SHMFAST_TARGET names.
+#include "networks/target.h"
+
+#include "networks/hat_forward.h"
+#include "networks/tfgformer_forward.h"
+
+namespace shmfast::SHMFAST_TARGET {
+namespace {
+
+double multiply_add(int rounds) {
+  using Chains = Pack<kAccumulators>;
+  volatile float opaque = 0.5f;
+  const Chains half = Chains::all(opaque);
+  auto chains = Chains::of([&](int i) SHMFAST_LAMBDA { return splat(opaque + i); });
+  for (int round = 0; round < rounds; ++round) chains = fma(chains, half, half);
+  opaque = sum_lanes(chains);
+  return 2.0 * kLanes * kAccumulators * rounds;
+}
+
+}  // namespace
+
+extern const Target target{{kPanel, kDensePanel, kTokenTile}, reconstruct, classify, multiply_add};
+
+}  // namespace shmfast::SHMFAST_TARGET

@@ -1,0 +1,153 @@
+#include "networks/tfgformer.h"
+
+#include <cmath>
+#include <stdexcept>
+
+#include "networks/weight_store.h"
+
+namespace shmfast {
+namespace {
+
+bool power_of_two(int n, int low, int high) { return n >= low && n <= high && (n & (n - 1)) == 0; }
+
+int checked_rows(const TFGFormerSizes& sizes) {
+  if (sizes.sensors >= 2 && sizes.sensors <= kMaxSensors && sizes.blocks >= 1 &&
+      sizes.blocks <= kMaxBlocks && power_of_two(sizes.samples, 64, kMaxSamples) &&
+      power_of_two(sizes.window_samples, 16, sizes.samples) && sizes.window_rows >= 1) {
+    const int rows = sizes.sensors + sizes.sensors % 2;
+    if (rows % sizes.window_rows == 0) return rows;
+  }
+  throw std::invalid_argument("TFGFormer's sizes are outside the accepted limits");
+}
+
+FourierTables fourier_tables(int rows, int samples, WeightStore& store) {
+  const int half = rows / 2 + 1, padded = half + 4;
+  const auto angle = [&](int i) { return 2 * M_PI * (i / half * (i % half) % rows) / rows; };
+  const auto twiddle = [&](int i) {
+    const double turn = -2 * M_PI * (i / 2) / samples;
+    return i % 2 ? std::sin(turn) : std::cos(turn);
+  };
+  return {rows, samples, store.table(2 * samples, twiddle),
+          store.table(padded * half, [&](int i) { return std::cos(angle(i)); }),
+          store.table(padded * half, [&](int i) { return std::sin(angle(i)); })};
+}
+
+struct Packer {
+  const FoldedWeights& folded;
+  Tiling tiling;
+  WeightStore& store;
+
+  Linear packed(const std::string& name, int inputs, int outputs) const {
+    return store.linear(folded, name, inputs, outputs, tiling.panel);
+  }
+  Linear plain(const std::string& name, int inputs, int outputs) const {
+    return store.linear(folded, name, inputs, outputs, outputs);
+  }
+
+  TransformerWeights transformer(const std::string& block) const {
+    constexpr int kPatch = kPatchRows * kPatchSamples * kWidth;
+    TransformerWeights result;
+    result.patch_in = packed(block + "patch_in", kPatch, kTokenWidth);
+    for (int n = 0; n < kTokenLayers; ++n) {
+      const std::string layer = block + "layers." + std::to_string(n) + ".";
+      result.layers[n] = {plain(layer + "position", 9, kTokenWidth),
+                          packed(layer + "qkv", kTokenWidth, 3 * kTokenWidth),
+                          packed(layer + "projection", kTokenWidth, kTokenWidth),
+                          packed(layer + "mlp_in", kTokenWidth, 4 * kTokenWidth),
+                          packed(layer + "mlp_out", 4 * kTokenWidth, kTokenWidth)};
+    }
+    result.patch_out = packed(block + "patch_out", kTokenWidth, kPatch);
+    return result;
+  }
+
+  ComplexMatrix complex(const std::string& name, double scale) const {
+    const float* real = find(folded, name, 2 * kWidth * kWidth);
+    const float* imag = real + kWidth * kWidth;
+    const auto mix = [&](double of_real, double of_imag) {
+      return store.packed(kWidth, kWidth, tiling.panel, [&](int i, int o) {
+        return scale * (of_real * real[i * kWidth + o] + of_imag * imag[i * kWidth + o]);
+      });
+    };
+    return {mix(1, 0), mix(-1, -1), mix(-1, 1)};
+  }
+
+  DenseLayer dense(const std::string& name, int inputs) const {
+    constexpr double kTransform[kWinogradPoints][3] = {{1. / 4, 0, 0},
+                                                       {-1. / 6, -1. / 6, -1. / 6},
+                                                       {-1. / 6, 1. / 6, -1. / 6},
+                                                       {1. / 24, 1. / 12, 1. / 6},
+                                                       {1. / 24, -1. / 12, 1. / 6},
+                                                       {0, 0, 1}};
+    const float* taps = find(folded, name + ".conv.weight", 9 * inputs * kGrowth);
+    DenseLayer result{store.affine(folded, name + ".norm", inputs), {}, nullptr};
+    result.bias = store.copy(folded, name + ".conv.bias", kGrowth);
+    for (int point = 0; point < kWinogradPoints; ++point) {
+      result.points[point] =
+          store.packed(inputs, 3 * kGrowth, tiling.dense_panel, [&](int i, int o) {
+            const int sensor_tap = 2 - o / kGrowth;
+            double sum = 0;
+            for (int t = 0; t < 3; ++t) {
+              sum += kTransform[point][t] *
+                     taps[((3 * sensor_tap + t) * inputs + i) * kGrowth + o % kGrowth];
+            }
+            return sum;
+          });
+    }
+    return result;
+  }
+
+  GateWeights gate(const std::string& name, bool on_time) const {
+    GateWeights result{};
+    result.dense_in = packed(name + "dense_in", kWidth, kWidth);
+    for (int n = 0; n < kDenseLayers; ++n) {
+      result.dense[n] = dense(name + "dense." + std::to_string(n), kWidth + n * kGrowth);
+    }
+    result.fuse = packed(name + "fuse", kDenseWidth, kWidth);
+    result.squeeze = plain(name + "squeeze", kDenseWidth, kSqueezedWidth);
+    result.excite = plain(name + "excite", kSqueezedWidth, kWidth);
+    if (on_time) result.linear_in = packed(name + "linear_in", kWidth, kWidth);
+    // On time, the perceptron multiplies from the left, so it is stored transposed.
+    const int panel = on_time ? 1 : tiling.panel;
+    result.mlp_in = store.linear(folded, name + "mlp_in", kWidth, 2 * kWidth, panel);
+    result.mlp_out = store.linear(folded, name + "mlp_out", 2 * kWidth, kWidth, panel);
+    return result;
+  }
+
+  BlockWeights block(const std::string& name, bool gate_on_time) const {
+    // Separating two real signals from one complex transform doubles them; w1 takes that back.
+    return {store.copy(folded, name + "global_skip", kWidth),
+            store.copy(folded, name + "local_skip", kWidth),
+            transformer(name),
+            {complex(name + "spectral.w1", 0.5), complex(name + "spectral.w2", 1)},
+            gate(name + "gate.", gate_on_time)};
+  }
+};
+
+}  // namespace
+
+TFGFormer pack_tfgformer(const TFGFormerSizes& sizes, const FoldedWeights& folded, Tiling tiling,
+                         WeightStore& store) {
+  const Packer packer{folded, tiling, store};
+  TFGFormer model{};
+  model.sizes = sizes;
+  model.rows = checked_rows(sizes);
+  model.fourier = fourier_tables(sizes.window_rows, sizes.window_samples, store);
+  model.stem = packer.plain("stem", 9, kWidth);
+  for (int n = 0; n < sizes.blocks; ++n) {
+    model.blocks[n] = packer.block("blocks." + std::to_string(n) + ".", sizes.gate_on_time);
+  }
+  model.head_norm = store.affine(folded, "head.norm", kWidth);
+  model.head = packer.plain("head.conv", 9 * kWidth, 1);
+
+  // Maps are powers of two long; the stagger keeps the same place in each out of one cache set.
+  constexpr size_t kStagger = 21 * 16;
+  const size_t positions = static_cast<size_t>(model.rows) * sizes.samples;
+  auto& at = model.workspace;
+  at.g = at.f + positions * kWidth + kStagger;
+  at.wide = at.g + positions * kWidth + kStagger;
+  at.dense_sums = at.wide + positions * kDenseWidth;
+  at.end = at.dense_sums + sizes.samples / kWinogradOutputs * kDenseWidth;
+  return model;
+}
+
+}  // namespace shmfast

@@ -1,0 +1,103 @@
+// TFGFormer's sizes and packed weights: plain data, shared by every instruction set.
+//
+// Maps are (rows, samples, channels) and tokens (rows / 2, samples / 4, 96). With channels
+// innermost, every op works on whole vectors at any accepted size.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "networks/layers.h"
+#include "networks/sizes.h"
+
+namespace shmfast {
+
+struct TFGFormerSizes {
+  int sensors, samples, blocks;
+  bool gate_on_time;
+  int window_rows, window_samples;
+};
+
+struct TokenLayer {
+  Linear position;  // (9 taps, 96), with the identity in the centre tap
+  Linear qkv, projection, mlp_in, mlp_out;
+};
+
+struct TransformerWeights {
+  Linear patch_in;
+  TokenLayer layers[kTokenLayers];
+  Linear patch_out;
+};
+
+// (a + ib)(W + iV) in three real products: (a + b) W, then -b (W + V) for the real part and
+// a (V - W) for the imaginary part.
+struct ComplexMatrix {
+  const float *shared, *real, *imag;
+};
+
+struct SpectralWeights {
+  ComplexMatrix w1, w2;
+};
+
+struct FourierTables {
+  int rows, samples;           // of one window
+  const float* twiddles;       // (samples, 2): the cosine and sine of -2 pi j / samples
+  const float *cosine, *sine;  // rows / 2 + 1 square, with spare rows to fill a matmul tile
+};
+
+// Winograd's F(4, 3) along time: four outputs from six products.
+constexpr int kWinogradOutputs = 4;
+constexpr int kWinogradPoints = 6;
+
+struct DenseLayer {
+  Affine norm;
+  const float* points[kWinogradPoints];  // each (inputs, 3 sensor taps x 8), the last tap first
+  const float* bias;
+};
+
+struct GateWeights {
+  Linear dense_in;
+  DenseLayer dense[kDenseLayers];
+  Linear fuse, squeeze, excite;
+  Linear linear_in;  // only for the gate on time; otherwise it is folded into mlp_in
+  Linear mlp_in, mlp_out;
+};
+
+struct BlockWeights {
+  const float *global_skip, *local_skip;
+  TransformerWeights transformer;
+  SpectralWeights spectral;
+  GateWeights gate;
+};
+
+struct TFGFormer {
+  TFGFormerSizes sizes;
+  int rows;  // sensors, made even
+  FourierTables fourier;
+  Linear stem;
+  BlockWeights blocks[kMaxBlocks];
+  Affine head_norm;
+  Linear head;
+
+  // Where each array starts in a workspace, in floats. `wide` serves in turn as the tokens with
+  // their q, k and v, as the spectrum, and as the dense block's 64 channels.
+  struct {
+    size_t f, g, wide, dense_sums, end;
+  } workspace;
+};
+
+// One window, or a batch of them. Without a mask, NaN means lost.
+struct Windows {
+  const float* x;
+  const uint8_t* mask;
+  float* y;
+};
+
+class WeightStore;
+struct FoldedWeights;
+
+// Throws if the sizes are not accepted, or the weights do not match them.
+TFGFormer pack_tfgformer(const TFGFormerSizes& sizes, const FoldedWeights& folded, Tiling tiling,
+                         WeightStore& store);
+
+}  // namespace shmfast

@@ -1,0 +1,31 @@
+// TFGFormer's forward pass.
+#pragma once
+
+#include "ops/dilated_transformer.h"
+#include "ops/gated_unit.h"
+#include "ops/spectral_gate.h"
+#include "ops/stem_and_head.h"
+
+namespace shmfast::SHMFAST_TARGET {
+
+inline void reconstruct(const Team& team, const TFGFormer& model, Windows window) {
+  float* const workspace = team.threads[0].workspace;
+  const Map f{workspace + model.workspace.f, model.rows, model.sizes.samples};
+  const Map g{workspace + model.workspace.g, model.rows, model.sizes.samples};
+  float* const wide = workspace + model.workspace.wide;
+
+  stem(team, model, window, f);
+  for (int n = 0; n < model.sizes.blocks; ++n) {
+    const BlockWeights& block = model.blocks[n];
+    // g = MSDF(f) + alpha f + FM(f)
+    dilated_transformer(team, block.transformer, f, g, wide);
+    add_spectral_gate(team, model.fourier, block.spectral, block.global_skip, f, g, wide);
+    // f += beta g + FM(g) + GM(g)
+    add_spectral_gate(team, model.fourier, block.spectral, block.local_skip, g, f, wide);
+    add_gated_unit(team, block.gate, model.sizes.gate_on_time, g, f, wide,
+                   workspace + model.workspace.dense_sums);
+  }
+  head_and_merge(team, model, f, window);
+}
+
+}  // namespace shmfast::SHMFAST_TARGET

@@ -1,0 +1,53 @@
+// Copies folded weights into aligned memory, in the layouts that the kernels read.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "networks/layers.h"
+#include "runtime/buffer.h"
+
+namespace shmfast {
+
+struct Tensor {
+  const float* data;
+  size_t size;
+};
+
+// Named as shmfast/folding.py names them. Matrices are (inputs, outputs).
+struct FoldedWeights : std::map<std::string, Tensor> {};
+
+// Throws unless the tensor exists and has `size` elements.
+const float* find(const FoldedWeights& weights, const std::string& name, size_t size);
+
+class WeightStore {
+ public:
+  // An array whose element i is value(i).
+  template <class Value>
+  const float* table(size_t size, const Value& value) {
+    float* data = buffers_.emplace_back(size).data();
+    for (size_t i = 0; i < size; ++i) data[i] = static_cast<float>(value(static_cast<int>(i)));
+    return data;
+  }
+
+  // The matrix value(input, output) as (panels, inputs, panel), its last panel padded with zeros.
+  // A panel of 1 is the transpose, and a panel of `outputs` is the matrix as it is.
+  template <class Value>
+  const float* packed(int inputs, int outputs, int panel, const Value& value) {
+    return table((outputs + panel - 1) / panel * panel * inputs, [&](int i) {
+      const int output = i / (panel * inputs) * panel + i % panel;
+      return output < outputs ? value(i / panel % inputs, output) : 0;
+    });
+  }
+
+  const float* copy(const FoldedWeights& weights, const std::string& name, size_t size);
+  Linear linear(const FoldedWeights& weights, const std::string& name, int inputs, int outputs,
+                int panel);
+  Affine affine(const FoldedWeights& weights, const std::string& name, int channels);
+
+ private:
+  std::vector<Buffer> buffers_;
+};
+
+}  // namespace shmfast

@@ -1,0 +1,48 @@
+// A two-dimensional array of feature vectors.
+#pragma once
+
+#include "networks/sizes.h"
+#include "simd/pack.h"
+
+namespace shmfast::SHMFAST_TARGET {
+
+template <int Features>
+struct Grid {
+  float* data;
+  int rows, columns;
+
+  SHMFAST_INLINE float* at(int row, int column) const {
+    return data + (static_cast<ptrdiff_t>(row) * columns + column) * Features;
+  }
+  SHMFAST_INLINE bool contains(int row, int column) const {
+    return static_cast<unsigned>(row) < static_cast<unsigned>(rows) &&
+           static_cast<unsigned>(column) < static_cast<unsigned>(columns);
+  }
+  // The grid as if it were padded with zeros.
+  SHMFAST_INLINE const float* at_or_zeros(int row, int column) const {
+    alignas(64) static constexpr float kZeros[Features] = {};
+    return contains(row, column) ? at(row, column) : kZeros;
+  }
+  SHMFAST_INLINE float* end() const { return at(rows, 0); }
+};
+
+using Map = Grid<kWidth>;
+using Channels = Pack<kWidth / kLanes>;
+
+// `count` neighbouring places in one row of a grid: the work of one task.
+struct Span {
+  int row, column, count;
+};
+
+// Calls body(span, thread) for spans of at most `longest` places, a power of two, that cover a
+// grid.
+template <class Team, int Features, class Body>
+SHMFAST_INLINE void for_each_span(const Team& team, Grid<Features> grid, int longest,
+                                  const Body& body) {
+  const int count = smaller(longest, grid.columns), in_row = grid.columns / count;
+  team.for_each(grid.rows * in_row, [&](int index, auto& thread) {
+    body(Span{index / in_row, index % in_row * count, count}, thread);
+  });
+}
+
+}  // namespace shmfast::SHMFAST_TARGET

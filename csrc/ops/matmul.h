@@ -1,0 +1,137 @@
+// The one matmul kernel. Callers fuse their work into it through `start` and `finish`.
+#pragma once
+
+#include "networks/layers.h"
+#include "ops/activations.h"
+
+namespace shmfast::SHMFAST_TARGET {
+
+constexpr int kPanel = kPanelVectors * kLanes;
+
+// The operand whose elements are broadcast: (row, k) is data[row * row_stride + k * step].
+struct Left {
+  const float* data;
+  ptrdiff_t row_stride;
+  ptrdiff_t step = 1;
+};
+
+// The operand that is read as vectors, a panel of columns at a time.
+struct Right {
+  const float* data;
+  ptrdiff_t step;           // from one k to the next
+  ptrdiff_t column_stride;  // the panel that starts at a column starts this many floats times it
+};
+
+SHMFAST_INLINE Right row_major(const float* data, ptrdiff_t pitch) { return {data, pitch, 1}; }
+
+// Weights as WeightStore::packed lays them out: each panel is contiguous.
+SHMFAST_INLINE Right packed(const float* data, int depth, int panel = kPanel) {
+  return {data, panel, depth};
+}
+
+// Starts and finishes. Each sees one vector of the result, at (row, column).
+struct FromZero {
+  SHMFAST_INLINE Vec operator()(int, int) const { return Vec{}; }
+};
+struct ColumnBias {
+  const float* bias;
+  SHMFAST_INLINE Vec operator()(int, int column) const { return load(bias + column); }
+};
+struct RowBias {
+  const float* bias;
+  SHMFAST_INLINE Vec operator()(int row, int) const { return splat(bias[row]); }
+};
+struct From {
+  const float* data;
+  ptrdiff_t pitch;
+  SHMFAST_INLINE Vec operator()(int row, int column) const {
+    return load(data + row * pitch + column);
+  }
+};
+struct Into {
+  float* data;
+  ptrdiff_t pitch;
+  SHMFAST_INLINE void operator()(int row, int column, Vec x) const {
+    store(data + row * pitch + column, x);
+  }
+};
+struct AddInto {
+  float* data;
+  ptrdiff_t pitch;
+  SHMFAST_INLINE void operator()(int row, int column, Vec x) const {
+    Into{data, pitch}(row, column, From{data, pitch}(row, column) + x);
+  }
+};
+
+// Every matmul's row count is a multiple of this.
+constexpr int kRowStep = 4;
+
+template <class Activation, int Rows, int Vectors, class Start, class Finish>
+SHMFAST_INLINE void multiply_tile(int row, int column, int depth, Left left, Right right,
+                                  const Start& start, const Finish& finish) {
+  auto sums = Pack<Rows * Vectors>::of([&](int i) SHMFAST_LAMBDA {
+    return start(row + i / Vectors, column + i % Vectors * kLanes);
+  });
+  const float* a = left.data + row * left.row_stride;
+  const float* b = right.data + column * right.column_stride;
+  int remaining = depth;
+#pragma GCC unroll 4
+  do {
+    const auto panel = Pack<Vectors>::at(b);
+    SHMFAST_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const Vec factor = splat(a[r * left.row_stride]);
+      SHMFAST_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        sums.v[r * Vectors + v] = fma(factor, panel.v[v], sums.v[r * Vectors + v]);
+      }
+    }
+    a += left.step, b += right.step;
+  } while (--remaining);
+
+  // Four chains of a polynomial fit in the registers together.
+  constexpr int kGroup = Rows * Vectors % 4 ? 2 : 4;
+  SHMFAST_UNROLL
+  for (int first = 0; first < Rows * Vectors; first += kGroup) {
+    const auto group = Activation::apply(
+        Pack<kGroup>::of([&](int i) SHMFAST_LAMBDA { return sums.v[first + i]; }));
+    SHMFAST_UNROLL
+    for (int i = first; i < first + kGroup; ++i) {
+      finish(row + i / Vectors, column + i % Vectors * kLanes, group.v[i - first]);
+    }
+  }
+}
+
+// finish(Activation(start + left · right)) for a result of rows x columns. Columns are a whole
+// number of panels, each `Vectors` wide; a panel stays in L1 while the rows pass by it.
+template <class Activation = Identity, int Vectors = kPanelVectors, class Start, class Finish>
+SHMFAST_INLINE void multiply(int rows, int columns, int depth, Left left, Right right,
+                             const Start& start, const Finish& finish) {
+  constexpr int kFit = kAccumulators / Vectors;
+  constexpr int kRows = kFit == 6 ? (Vectors > 2 ? 4 : 6) : kFit / kRowStep * kRowStep;
+  constexpr int kWhole = kRows == 6 ? 12 : kRows;  // leaves a multiple of kRowStep
+  const int in_full_tiles = rows / kWhole * kWhole;
+  for (int column = 0; column < columns; column += Vectors * kLanes) {
+    int row = 0;
+#pragma GCC unroll 1
+    for (; row < in_full_tiles; row += kRows) {
+      multiply_tile<Activation, kRows, Vectors>(row, column, depth, left, right, start, finish);
+    }
+    if constexpr (kRows != kRowStep) {
+#pragma GCC unroll 1
+      for (; row < rows; row += kRowStep) {
+        multiply_tile<Activation, kRowStep, Vectors>(row, column, depth, left, right, start,
+                                                     finish);
+      }
+    }
+  }
+}
+
+// A packed linear layer on `rows` contiguous rows of `Inputs` features.
+template <int Inputs, int Outputs, class Activation = Identity, class Finish>
+__attribute__((noinline)) void linear(int rows, const float* x, Linear layer, Finish finish) {
+  multiply<Activation>(rows, Outputs, Inputs, {x, Inputs}, packed(layer.weight, Inputs),
+                       ColumnBias{layer.bias}, finish);
+}
+
+}  // namespace shmfast::SHMFAST_TARGET

@@ -1,0 +1,16 @@
+// Turns one channel's raw samples into HAT's input.
+#pragma once
+
+#include <cstddef>
+
+namespace shmfast {
+
+// How many samples `count` samples at `rate` Hz become, in whole segments.
+// Throws unless the rate is 10 Hz to 1 MHz.
+size_t prepared_length(size_t count, double rate);
+
+// Low-passes at 5 Hz, resamples to 10 Hz and z-scores. Samples that are not finite are lost, and
+// take the channel's mean. A constant or empty channel becomes all zeros.
+void prepare_for_hat(const double* samples, size_t count, double rate, float* prepared);
+
+}  // namespace shmfast

@@ -1,0 +1,73 @@
+// Several vectors that go through the same arithmetic in step.
+//
+// A polynomial is one long chain of dependent instructions. Interleaving a few chains keeps the
+// FMA pipes busy, where the CPU's own reordering does not reach far enough.
+#pragma once
+
+#include "simd/vec.h"
+
+namespace shmfast::SHMFAST_TARGET {
+
+template <int N>
+struct Pack {
+  Vec v[N];
+
+  template <class Make>
+  static SHMFAST_INLINE Pack of(const Make& make) {
+    Pack result;
+    SHMFAST_UNROLL
+    for (int i = 0; i < N; ++i) result.v[i] = make(i);
+    return result;
+  }
+  static SHMFAST_INLINE Pack all(float x) {
+    return of([&](int) SHMFAST_LAMBDA { return splat(x); });
+  }
+  // From vectors that lie `stride` floats apart.
+  static SHMFAST_INLINE Pack at(const float* from, ptrdiff_t stride = kLanes) {
+    return of([&](int i) SHMFAST_LAMBDA { return load(from + i * stride); });
+  }
+};
+
+template <int N>
+SHMFAST_INLINE void store(float* to, const Pack<N>& x, ptrdiff_t stride = kLanes) {
+  SHMFAST_UNROLL
+  for (int i = 0; i < N; ++i) store(to + i * stride, x.v[i]);
+}
+
+#define SHMFAST_PACK_BINARY(name, expression)                             \
+  template <int N>                                                        \
+  SHMFAST_INLINE Pack<N> name(const Pack<N>& a, const Pack<N>& b) {       \
+    return Pack<N>::of([&](int i) SHMFAST_LAMBDA { return expression; }); \
+  }
+SHMFAST_PACK_BINARY(operator+, a.v[i] + b.v[i])
+SHMFAST_PACK_BINARY(operator-, a.v[i] - b.v[i])
+SHMFAST_PACK_BINARY(operator*, a.v[i] * b.v[i])
+SHMFAST_PACK_BINARY(operator/, a.v[i] / b.v[i])
+SHMFAST_PACK_BINARY(max, max(a.v[i], b.v[i]))
+SHMFAST_PACK_BINARY(min, min(a.v[i], b.v[i]))
+#undef SHMFAST_PACK_BINARY
+
+template <int N>
+SHMFAST_INLINE Pack<N> fma(const Pack<N>& a, const Pack<N>& b, const Pack<N>& c) {
+  return Pack<N>::of([&](int i) SHMFAST_LAMBDA { return fma(a.v[i], b.v[i], c.v[i]); });
+}
+
+// The sum of all lanes of all vectors.
+template <int N>
+SHMFAST_INLINE float sum_lanes(const Pack<N>& x) {
+  Vec even = x.v[0], odd = x.v[1];
+  static_assert(N % 2 == 0);
+  SHMFAST_UNROLL
+  for (int i = 2; i < N; i += 2) even += x.v[i], odd += x.v[i + 1];
+  return sum_lanes(even + odd);
+}
+
+template <int N>
+SHMFAST_INLINE float dot(const Pack<N>& a, const Pack<N>& b) {
+  Vec sum = a.v[0] * b.v[0];
+  SHMFAST_UNROLL
+  for (int i = 1; i < N; ++i) sum = fma(a.v[i], b.v[i], sum);
+  return sum_lanes(sum);
+}
+
+}  // namespace shmfast::SHMFAST_TARGET

@@ -1,0 +1,108 @@
+// The one header that knows about instruction sets.
+//
+// Everything in ops/ and each *_forward.cpp is compiled once per set, inside the namespace that
+// SHMFAST_TARGET names. That code uses nothing from the standard library but memcpy: the linker
+// keeps one copy of an inline function, and it could be the AVX-512 copy.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#else
+#error "shmfast supports x86-64 and Arm64"
+#endif
+
+#define SHMFAST_INLINE inline __attribute__((always_inline))
+#define SHMFAST_LAMBDA __attribute__((always_inline))
+#define SHMFAST_UNROLL _Pragma("GCC unroll 32")
+
+namespace shmfast::SHMFAST_TARGET {
+
+// A matmul tile keeps kAccumulators vectors in registers: enough to cover the latency of every
+// FMA pipe, while leaving registers for the operands. kPanelVectors of them lie side by side.
+#if defined(__AVX512F__) || defined(SHMFAST_EMULATE_AVX512)
+constexpr int kLanes = 16, kAccumulators = 24, kPanelVectors = 2;
+#elif defined(__AVX2__)
+constexpr int kLanes = 8, kAccumulators = 12, kPanelVectors = 2;
+#elif defined(__aarch64__)
+constexpr int kLanes = 4, kAccumulators = 16, kPanelVectors = 4;
+#else
+constexpr int kLanes = 4, kAccumulators = 12, kPanelVectors = 2;
+#endif
+
+template <int N>
+struct Lanes {
+  typedef float Floats __attribute__((vector_size(4 * N)));
+  typedef float Unaligned __attribute__((vector_size(4 * N), aligned(4)));
+  typedef uint32_t Bits __attribute__((vector_size(4 * N)));
+};
+using Vec = Lanes<kLanes>::Floats;
+using Bits = Lanes<kLanes>::Bits;
+
+constexpr int smaller(int a, int b) { return a < b ? a : b; }
+constexpr int larger(int a, int b) { return a > b ? a : b; }
+constexpr int divide_up(int n, int step) { return (n + step - 1) / step; }
+constexpr int round_up(int n, int step) { return divide_up(n, step) * step; }
+
+SHMFAST_INLINE Vec splat(float x) { return x - Vec{}; }
+SHMFAST_INLINE Vec load(const float* from) {
+  return *reinterpret_cast<const Lanes<kLanes>::Unaligned*>(from);
+}
+SHMFAST_INLINE void store(float* to, Vec x) {
+  *reinterpret_cast<Lanes<kLanes>::Unaligned*>(to) = x;
+}
+
+// fma(a, b, c) is a * b + c. max and min give NaN when their second argument is NaN.
+#if defined(__AVX512F__)
+SHMFAST_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+// The unmasked forms start from an undefined register, which GCC 12 warns about.
+SHMFAST_INLINE Vec max(Vec a, Vec b) { return _mm512_maskz_max_ps(0xffff, a, b); }
+SHMFAST_INLINE Vec min(Vec a, Vec b) { return _mm512_maskz_min_ps(0xffff, a, b); }
+#elif defined(SHMFAST_EMULATE_AVX512)
+SHMFAST_INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
+SHMFAST_INLINE Vec max(Vec a, Vec b) { return a > b ? a : b; }
+SHMFAST_INLINE Vec min(Vec a, Vec b) { return a < b ? a : b; }
+#elif defined(__AVX2__)
+SHMFAST_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+SHMFAST_INLINE Vec max(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+SHMFAST_INLINE Vec min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+#elif defined(__aarch64__)
+SHMFAST_INLINE Vec fma(Vec a, Vec b, Vec c) { return vfmaq_f32(c, a, b); }
+SHMFAST_INLINE Vec max(Vec a, Vec b) { return vmaxq_f32(a, b); }
+SHMFAST_INLINE Vec min(Vec a, Vec b) { return vminq_f32(a, b); }
+#else
+SHMFAST_INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
+SHMFAST_INLINE Vec max(Vec a, Vec b) { return _mm_max_ps(a, b); }
+SHMFAST_INLINE Vec min(Vec a, Vec b) { return _mm_min_ps(a, b); }
+#endif
+
+// One over the square root. Infinity gives NaN, so that an overflow cannot pass for a result.
+SHMFAST_INLINE Vec inverse_sqrt(Vec x) {
+  Vec root;
+  for (int i = 0; i < kLanes; ++i) root[i] = __builtin_sqrtf(x[i]);
+  return root / x;
+}
+
+template <int N = kLanes>
+SHMFAST_INLINE float sum_lanes(typename Lanes<N>::Floats x) {
+  if constexpr (N == 4) {
+    x += typename Lanes<4>::Floats{x[2], x[3], x[2], x[3]};
+    return x[0] + x[1];
+  } else {
+    typename Lanes<N / 2>::Floats halves[2];
+    std::memcpy(halves, &x, sizeof x);
+    return sum_lanes<N / 2>(halves[0] + halves[1]);
+  }
+}
+
+// Starts loading `floats` floats into the cache.
+SHMFAST_INLINE void prefetch(const float* from, int floats) {
+  for (int i = 0; i < floats; i += 16) __builtin_prefetch(from + i, 0, 2);
+}
+
+}  // namespace shmfast::SHMFAST_TARGET

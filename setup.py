@@ -1,0 +1,31 @@
+"""Builds the native extension with CMake. The package's metadata is in pyproject.toml."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pybind11
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+
+class CMakeBuild(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        output = Path(self.get_ext_fullpath(ext.name)).resolve().parent
+        options = {
+            "SHMFAST_PYTHON": "ON",
+            "CMAKE_LIBRARY_OUTPUT_DIRECTORY": output,
+            "Python_EXECUTABLE": sys.executable,
+            "pybind11_DIR": pybind11.get_cmake_dir(),
+        }
+        # --fresh: each isolated build has its tools in another place.
+        configure = ["cmake", "--fresh", "-G", "Ninja", "-S", ".", "-B", self.build_temp]
+        subprocess.run(
+            configure + [f"-D{key}={value}" for key, value in options.items()], check=True
+        )
+        jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", str(os.cpu_count()))
+        subprocess.run(["cmake", "--build", self.build_temp, "--parallel", jobs], check=True)
+
+
+setup(ext_modules=[Extension("shmfast._native", sources=[])], cmdclass={"build_ext": CMakeBuild})

@@ -1,0 +1,3 @@
+from shmfast.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,43 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+_Array = npt.NDArray[Any]
+_Singles = npt.NDArray[np.float32]
+_Doubles = npt.NDArray[np.float64]
+
+class TFGFormer:
+    isa: str
+    threads: int
+    def __init__(
+        self,
+        weights: Mapping[str, _Singles],
+        sensors: int,
+        samples: int,
+        blocks: int,
+        gate_on_time: bool,
+        window: tuple[int, int],
+        threads: int,
+    ) -> None: ...
+    def run(
+        self, x: _Array, mask: _Array | None = None, seconds: dict[str, float] | None = None
+    ) -> _Singles: ...
+
+class Hat:
+    isa: str
+    threads: int
+    def __init__(self, weights: Mapping[str, _Singles], threads: int) -> None: ...
+    def run(self, x: _Array, seconds: dict[str, float] | None = None) -> _Singles: ...
+
+class WindowScaler:
+    def __init__(self, rule: str, offsets: Sequence[float], scales: Sequence[float]) -> None: ...
+    def measure(self, windows: _Array) -> tuple[_Doubles, _Doubles]: ...
+    def apply(self, windows: _Array, offsets: _Doubles, scales: _Doubles) -> _Singles: ...
+    def undo(self, scaled: _Array, offsets: _Doubles, scales: _Doubles) -> _Doubles: ...
+
+def prepare_for_hat(channels: _Array, rate: float) -> _Singles: ...
+def available_cpus() -> int: ...
+def measure_peak_flops(threads: int) -> float: ...
+def supported_isas() -> list[str]: ...

@@ -1,0 +1,96 @@
+"""What each subcommand does. A function's docstring is its help."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import time
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+
+import numpy as np
+
+from shmfast import _native, api, formats, repairing
+from shmfast.architecture import whole_number
+from shmfast.errors import require
+from shmfast.files import check_writable
+from shmfast.training.settings import Settings
+
+Command = Callable[[Namespace], None]
+
+
+def _check_output(output: str, inputs: Sequence[str]) -> None:
+    check_writable(output)
+    if os.path.exists(output) and any(os.path.samefile(output, path) for path in inputs):
+        raise ValueError(f"{output} is also an input; choose another name for the output")
+
+
+def repair(args: Namespace) -> None:
+    """Fill the lost samples of a recording."""
+    if len(args.inputs) > 1:
+        raise ValueError("repair takes one recording at a time")
+    if args.model is None:
+        raise ValueError("repair needs --model FILE, which `shmfast train` makes from a recording")
+    formats.writer_for(args.output)
+    _check_output(args.output, [*args.inputs, args.model])
+    engine = api.load(args.model, threads=args.threads)
+    recording = formats.read(args.inputs[0], args.rate, args.channels)
+    start = time.perf_counter()
+    fixed = repairing.repair(recording, engine)
+    seconds = time.perf_counter() - start
+    formats.write(fixed, args.output)
+
+    speed = f", {len(fixed.data) / fixed.rate / seconds:,.0f} times real time" if fixed.rate else ""
+    print(
+        f"filled {np.sum(fixed.filled):,} of {fixed.data.size:,} samples in {seconds:.2f} s{speed}"
+    )
+    if left := np.isnan(fixed.data).sum():
+        print(f"{left:,} samples stay lost: no channel measured anything near them")
+
+
+def train(args: Namespace) -> None:
+    """Train a model on recordings of one structure."""
+    settings = Settings(**{f.name: getattr(args, f.name) for f in dataclasses.fields(Settings)})
+    _check_output(args.output, args.inputs)
+    recordings = [formats.read(path, args.rate, args.channels) for path in args.inputs]
+    training = require("shmfast.training.tfgformer", "training", extra="torch")
+    import torch
+
+    torch.set_flush_denormal(True)
+    if args.threads is not None:
+        torch.set_num_threads(whole_number("threads", args.threads, 1, 1024))
+    model, scaling, error = training.train(recordings, settings)
+    first = recordings[0]
+    api.save(model, args.output, first.channels, first.units, first.rate, scaling)
+    print(f"validation error {error:.3f} over hidden samples, where filling with the mean scores 1")
+
+
+def bench(args: Namespace) -> None:
+    """Time a model on this machine."""
+    from shmfast.measuring import report
+
+    report(args.model, whole_number("batch", args.batch, 1, 65536), args.threads, args.profile)
+
+
+def info(args: Namespace) -> None:
+    """Describe this installation, or check and describe a model file."""
+    rows: dict[str, object]
+    if args.model is None:
+        rows = {
+            "shmfast": version("shmfast"),
+            "instruction sets": ", ".join(_native.supported_isas()),
+            "CPUs": _native.available_cpus(),
+        }
+    else:
+        engine = api.load(args.model)
+        rows = {"kind": engine.architecture.kind} | dataclasses.asdict(engine.architecture)
+        rows |= {
+            "channels": engine.channels and ", ".join(engine.channels),
+            "units": engine.units and ", ".join(engine.units),
+            "rate": engine.rate and f"{engine.rate:g} Hz",
+            "scaling": engine.scaling and engine.scaling.rule,
+            "self-test": "passed",
+        }
+    for name, value in rows.items():
+        print(f"{name:<18}{'-' if value is None else value}")

@@ -1,0 +1,88 @@
+"""HAT, which names a sensor's fault.
+
+"Hierarchical Attention Transformer-Based Sensor Anomaly Detection in Structural Health
+Monitoring". One encoder reads each segment of 500 samples, and a second reads the segments.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from shmfast.architecture import (
+    FAULTS,
+    HAT_HEADS,
+    HAT_WIDTH,
+    MAX_SEGMENTS,
+    SEGMENT,
+    HATArchitecture,
+)
+from shmfast.positions import sinusoids
+from shmfast.weights import Network
+
+
+class EncoderLayer(nn.Module):
+    """The original transformer's layer: post-norm, with ReLU. Tokens are (B, tokens, 64)."""
+
+    def __init__(self, dropout: float, attention_dropout: float) -> None:
+        super().__init__()
+        self.attention_dropout = attention_dropout
+        self.dropout = nn.Dropout(dropout)
+        self.qkv = nn.Linear(HAT_WIDTH, 3 * HAT_WIDTH)
+        self.projection = nn.Linear(HAT_WIDTH, HAT_WIDTH)
+        self.attention_norm = nn.LayerNorm(HAT_WIDTH)
+        self.mlp_in = nn.Linear(HAT_WIDTH, 4 * HAT_WIDTH)
+        self.mlp_out = nn.Linear(4 * HAT_WIDTH, HAT_WIDTH)
+        self.mlp_norm = nn.LayerNorm(HAT_WIDTH)
+
+    def forward(self, t: Tensor) -> Tensor:
+        # Each is (B, heads, tokens, 16).
+        q, k, v = self.qkv(t).unflatten(2, (3, HAT_HEADS, -1)).permute(2, 0, 3, 1, 4)
+        dropout = self.attention_dropout if self.training else 0.0
+        heads = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout)
+        t = self.attention_norm(t + self.dropout(self.projection(heads.transpose(1, 2).flatten(2))))
+        hidden = self.dropout(F.relu(self.mlp_in(t)))
+        return self.mlp_norm(t + self.dropout(self.mlp_out(hidden)))
+
+
+class HAT(nn.Module):
+    """Maps prepared samples, (B, 500 * segments), to logits of the seven `shmfast.FAULTS`.
+
+    `attention_dropout=0` lets PyTorch train without storing the attention maps, which is faster.
+    """
+
+    positions: Tensor
+
+    def __init__(self, dropout: float = 0.1, attention_dropout: float = 0.1) -> None:
+        super().__init__()
+        self.architecture = HATArchitecture()
+        self.embedding = nn.Linear(1, HAT_WIDTH)
+        self.local_encoder, self.global_encoder = (
+            nn.Sequential(*(EncoderLayer(dropout, attention_dropout) for _ in range(2)))
+            for _ in range(2)
+        )
+        self.classifier = nn.Linear(HAT_WIDTH, len(FAULTS))
+        positions = torch.from_numpy(sinusoids(MAX_SEGMENTS)).float()
+        self.register_buffer("positions", positions, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.architecture.check_input(tuple(x.shape))
+        batch, count = x.shape[0], x.shape[1] // SEGMENT
+        samples = self.embedding(x.reshape(batch * count, SEGMENT, 1)) + self.positions[:SEGMENT]
+        segments = self.local_encoder(samples).mean(1).reshape(batch, count, HAT_WIDTH)
+        return self.classifier(self.global_encoder(segments + self.positions[:count]).mean(1))
+
+    @classmethod
+    def from_state_dict(cls, weights: Mapping[str, Any]) -> HAT:
+        """Build the model, in eval mode, from tensors or arrays.
+
+        The names are ours, or those of a HAT made of two `torch.nn.TransformerEncoder`.
+        """
+        model = cls()
+        arrays = Network.hat(weights).weights
+        model.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+        return model.eval()

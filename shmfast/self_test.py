@@ -1,0 +1,71 @@
+"""A probe input and a sample of the right answer, which every engine must reproduce."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+from shmfast.architecture import SEGMENT, Architecture, TFGFormerArchitecture
+from shmfast.errors import SelfCheckError
+from shmfast.weights import Network
+
+Singles = npt.NDArray[np.float32]
+Forward = Callable[[Singles], Singles]
+
+# Ten times the conformance tolerances, which leaves room for trained weights.
+TOLERANCES = {"float32": 2e-4, "bfloat16": 1.5e-1, "float16": 3e-2}
+
+# A prime, so that no two sensors or segments see the same samples.
+_PATTERN_LENGTH = 1021
+_KEPT_OUTPUTS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class SelfTest:
+    pattern: Singles  # repeated to fill the input; NaN is a lost sample
+    indices: npt.NDArray[np.int32]  # into the flattened output
+    expected: Singles
+
+    @classmethod
+    def record(cls, network: Network, forward: Forward) -> SelfTest:
+        """Take the expected values from `forward`, the network's own."""
+        rng = np.random.default_rng(0)
+        pattern = rng.standard_normal(_PATTERN_LENGTH).astype(np.float32)
+        fills = isinstance(network.architecture, TFGFormerArchitecture)
+        if fills:
+            pattern *= _trained_amplitude(network)
+            pattern[rng.random(_PATTERN_LENGTH) < 0.3] = np.nan
+        x = _probe(pattern, network.architecture)
+        y = forward(x).ravel()
+        computed = np.flatnonzero(np.isnan(x)) if fills else np.arange(len(y))
+        if not np.isfinite(y).all():
+            raise SelfCheckError("the module's own result on a probe input is not finite")
+        indices = np.sort(rng.permutation(computed)[:_KEPT_OUTPUTS]).astype(np.int32)
+        return cls(pattern, indices, y[indices])
+
+    def check(self, architecture: Architecture, forward: Forward, precision: str) -> None:
+        result = forward(_probe(self.pattern, architecture)).ravel()[self.indices]
+        expected = self.expected.astype(np.float64)
+        error, size = np.linalg.norm(result - expected), np.linalg.norm(expected)
+        if not error <= TOLERANCES[precision] * size:
+            raise SelfCheckError(
+                f"on a probe input the {precision} engine differs from its network by "
+                f"{error / max(size, 1e-30):.1e}, and {TOLERANCES[precision]:.0e} is allowed; "
+                "a network whose layers or forward were modified cannot be compiled"
+            )
+
+
+def _probe(pattern: Singles, architecture: Architecture) -> Singles:
+    if isinstance(architecture, TFGFormerArchitecture):
+        return np.resize(pattern, (1, 1, architecture.sensors, architecture.samples))
+    return np.resize(pattern, (1, 3 * SEGMENT))
+
+
+def _trained_amplitude(network: Network) -> float:
+    """At most 1, and less for a network trained on small raw units, which 1 would blow up."""
+    gain = np.square(network.weights["stem.conv.weight"]).sum()
+    variance = network.weights["stem.norm.running_var"].sum()
+    return float(np.sqrt(variance / gain)) if 0 < variance < gain else 1.0

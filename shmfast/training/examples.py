@@ -1,0 +1,82 @@
+"""Training examples: windows cut from recordings, with known samples hidden."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+
+from shmfast.metadata import Scaling
+from shmfast.training.loss_patterns import random_loss
+
+Samples = npt.NDArray[np.floating]
+
+
+class Batch(NamedTuple):
+    """Each is (batch, 1, sensors, samples), scaled as `repair` will scale it."""
+
+    x: Tensor  # NaN where hidden or lost
+    target: Tensor  # NaN where the recording itself lost the sample
+
+
+def fit_scaling(spans: Sequence[Samples], samples: int, names: Sequence[str]) -> Scaling:
+    """Each channel's mean, and its spread within a window, which a slow drift does not inflate."""
+    windows = np.concatenate(
+        [span[: len(span) // samples * samples].reshape(-1, samples, len(names)) for span in spans],
+        dtype=np.float64,
+    )
+    counts = np.isfinite(windows).sum(axis=1, keepdims=True)
+    for name, count in zip(names, counts.sum(axis=(0, 1)), strict=True):
+        if count == 0:
+            raise ValueError(f"channel {name!r} has no measured samples to learn from")
+    offsets = np.nanmean(windows, axis=(0, 1))
+    windows -= np.nansum(windows, axis=1, keepdims=True) / np.maximum(counts, 1)
+    return Scaling("window", offsets.tolist(), np.nanstd(windows, axis=(0, 1)).tolist())
+
+
+class Examples:
+    """An endless, seeded supply.
+
+    A structure is nearly linear, so a response upside down, or the sum of two, is a response too.
+    A share `superposed` of the examples are such sums, which a network cannot learn by heart.
+    """
+
+    def __init__(
+        self, spans: Sequence[Samples], samples: int, scaling: Scaling, seed: int, superposed: float
+    ) -> None:
+        self._spans, self._samples, self._superposed = spans, samples, superposed
+        self._offsets = np.array(scaling.offsets)[:, None]
+        self._channels = spans[0].shape[1]
+        self._scaler = scaling.scaler(self._channels)
+        self._rng = np.random.default_rng(seed)
+        starts = np.array([len(span) - samples + 1 for span in spans])
+        self._shares = starts / starts.sum()
+
+    def draw(self, count: int) -> Batch:
+        x, target = (
+            np.stack(part) for part in zip(*(self._one() for _ in range(count)), strict=True)
+        )
+        return Batch(torch.from_numpy(x), torch.from_numpy(target))
+
+    def _vibration(self) -> Samples:
+        span = self._spans[self._rng.choice(len(self._spans), p=self._shares)]
+        start = self._rng.integers(len(span) - self._samples + 1)
+        window = span[start : start + self._samples].T[None]
+        return (window - self._offsets) * self._rng.choice((-1, 1))
+
+    def _one(self) -> tuple[npt.NDArray[np.float32], npt.NDArray[np.float32]]:
+        for _ in range(1000):
+            window = self._offsets + self._vibration()
+            if self._rng.random() < self._superposed:
+                window += self._vibration()
+            hidden = random_loss(self._rng, self._channels, self._samples) & ~np.isnan(window)
+            damaged = np.where(hidden, np.nan, window)
+            offsets, scales = self._scaler.measure(damaged)
+            if hidden.any() and scales.any() and np.isfinite(damaged).mean() > 0.05:
+                x, target = (self._scaler.apply(w, offsets, scales) for w in (damaged, window))
+                return x, target
+        raise ValueError("the recording has too few measured, varying samples to learn from")

@@ -30,9 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"shmfast {version('shmfast')}")
     subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(
-        command: commands.Command, *parents: argparse.ArgumentParser
-    ) -> argparse.ArgumentParser:
+    def add(command: commands.Command, *parents: _Parser) -> argparse.ArgumentParser:
         text = command.__doc__
         sub = subcommands.add_parser(command.__name__, help=text, description=text, parents=parents)
         sub.set_defaults(command=command)

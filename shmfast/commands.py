@@ -41,11 +41,11 @@ def repair(args: Namespace) -> None:
     seconds = time.perf_counter() - start
     formats.write(fixed, args.output)
 
+    left = np.isnan(fixed.data).sum()
+    filled = np.isnan(recording.data).sum() - left
     speed = f", {len(fixed.data) / fixed.rate / seconds:,.0f} times real time" if fixed.rate else ""
-    print(
-        f"filled {np.sum(fixed.filled):,} of {fixed.data.size:,} samples in {seconds:.2f} s{speed}"
-    )
-    if left := np.isnan(fixed.data).sum():
+    print(f"filled {filled:,} of {fixed.data.size:,} samples in {seconds:.2f} s{speed}")
+    if left:
         print(f"{left:,} samples stay lost: no channel measured anything near them")
 
 

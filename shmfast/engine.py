@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +10,11 @@ from shmfast import arrays
 from shmfast.architecture import TFGFormerArchitecture
 from shmfast.arrays import AnyArray
 from shmfast.backends import Options, make_runner
+from shmfast.errors import require
 from shmfast.model import Model
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _MODULE_METHODS = ("load_state_dict", "state_dict", "parameters", "train", "eval", "to", "cuda")
 
@@ -60,6 +64,12 @@ class Engine:
         measured = x == x if mask is None else arrays.beside(mask, x)
         exact = x.detach() if arrays.is_tensor(x) else x
         return arrays.library(x).where(measured, exact, y)
+
+    def module(self) -> nn.Module:
+        """A new PyTorch module with this engine's weights, to train further or to inspect."""
+        return require("shmfast.reference", "a module", extra="torch").reference(
+            self._model.network
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self._model, self._options, self._zeros_are_lost)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -13,6 +13,14 @@ from shmfast.metadata import checked_labels, checked_rate
 
 # Rates closer than this are the same rate on two clocks.
 RATE_TOLERANCE = 0.005
+
+
+class Column(NamedTuple):
+    """A file's column that is not a channel: a time, a counter or a note."""
+
+    name: str
+    unit: str
+    cells: Sequence[str]
 
 
 @dataclass(eq=False, repr=False)
@@ -31,8 +39,8 @@ class Recording:
     start: np.datetime64 | float | None = None
     # After a repair, True where a sample was filled.
     filled: npt.NDArray[np.bool_] | None = None
-    # A file's other columns (times, counters, notes) as text, to be written back beside the data.
-    other_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Kept to be written back beside the data.
+    other_columns: Sequence[Column] = ()
 
     def __post_init__(self) -> None:
         data = np.asanyarray(self.data)
@@ -47,6 +55,8 @@ class Recording:
         data = np.asarray(np.ma.filled(data, np.nan))
         infinite = np.isinf(data)
         self.data = np.where(infinite, np.nan, data) if infinite.any() else data
+        if any(len(column.cells) != len(data) for column in self.other_columns):
+            raise ValueError("other_columns must have one cell for each sample")
         self.rate = checked_rate(self.rate)
         self.channels = checked_labels("channels", self.channels, data.shape[1])
         self.units = checked_labels("units", self.units, data.shape[1])
@@ -90,7 +100,7 @@ class Recording:
         rate: float | None,
         owner: str,
     ) -> list[int]:
-        """The columns that hold `owner`'s channels, in its order. What both sides know must agree."""
+        """The columns of `owner`'s channels, in its order. What both sides know must agree."""
         if rate and self.rate and not same_rate(rate, self.rate):
             raise ValueError(
                 f"the recording is at {self.rate:g} Hz, but {owner} is for {rate:g} Hz"

@@ -49,7 +49,7 @@ class SelfTest:
     def check(self, architecture: Architecture, forward: Forward, precision: str) -> None:
         result = forward(_probe(self.pattern, architecture)).ravel()[self.indices]
         expected = self.expected.astype(np.float64)
-        error, size = np.linalg.norm(result - expected), np.linalg.norm(expected)
+        error, size = float(np.linalg.norm(result - expected)), float(np.linalg.norm(expected))
         if not error <= TOLERANCES[precision] * size:
             raise SelfCheckError(
                 f"on a probe input the {precision} engine differs from its network by "

@@ -1,5 +1,7 @@
 #include "networks/hat.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "networks/weight_store.h"
@@ -36,17 +38,25 @@ FirstLayer first_layer(const FoldedWeights& folded, int tile, int pitch, WeightS
     return store.packed(features, kSegment, pitch, value);
   };
 
-  FirstLayer first;
+  const auto noting = [](float& largest, double value) {
+    largest = std::max<float>(largest, std::abs(value));
+    return value;
+  };
+
+  FirstLayer first{};
   first.tokens = {by_position(kHatWidth, [&](int f, int p) { return tokens[p * kHatWidth + f]; }),
                   store.copy(folded, "tokens.slope", kHatWidth)};
   first.values = {
       by_position(kHatWidth, [&](int f, int p) { return qkv[p * kQkv + 2 * kHatWidth + f]; }),
       store.table(kHatWidth, [&](int f) { return slope[2 * kHatWidth + f]; })};
   first.logits = store.packed(kHatHeads * kSegment, kSegment, tile, [&](int key, int query) {
-    return logit(key / kSegment, qkv + query * kQkv, qkv + key % kSegment * kQkv);
+    const int h = key / kSegment;
+    return noting(first.largest_logit[h],
+                  logit(h, qkv + query * kQkv, qkv + key % kSegment * kQkv));
   });
-  first.key_terms =
-      by_position(kHatHeads, [&](int h, int p) { return logit(h, slope, qkv + p * kQkv); });
+  first.key_terms = by_position(kHatHeads, [&](int h, int p) {
+    return noting(first.largest_key_term[h], logit(h, slope, qkv + p * kQkv));
+  });
   first.query_terms = {
       by_position(kHatHeads, [&](int h, int p) { return logit(h, qkv + p * kQkv, slope); }),
       store.table(kHatHeads, [&](int h) { return logit(h, slope, slope); })};

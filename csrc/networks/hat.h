@@ -31,6 +31,7 @@ struct FirstLayer {
   const float* logits;     // Q_i·K_j, as (query tiles, heads, keys, tile)
   const float* key_terms;  // a·K_j, as (heads, keys)
   RankOne query_terms;     // q_i·c, one feature a head
+  float largest_logit[kHatHeads], largest_key_term[kHatHeads];  // in magnitude
 };
 
 struct Hat {

@@ -41,6 +41,13 @@ struct Identity {
   }
 };
 
+struct Exp2InRange {
+  template <int N>
+  static SHMFAST_INLINE Pack<N> apply(const Pack<N>& x) {
+    return exp2_in_range(x);
+  }
+};
+
 struct Relu {
   template <int N>
   static SHMFAST_INLINE Pack<N> apply(const Pack<N>& x) {
@@ -48,18 +55,17 @@ struct Relu {
   }
 };
 
-// The exact (erf) form, as max(x, 0) - |x| Phi(-|x|). The logarithm of the normal tail Phi is
-// nearly a parabola, so a short minimax fit on [0, 6] gives GELU to 2e-7; beyond that the tail is
-// 1e-9.
+// The exact (erf) form, as max(x, 0) - |x| Phi(-|x|). The normal tail Phi is one over the 16th
+// power of a polynomial, a minimax fit that gives GELU to 3e-7 and needs no clamp at any x.
 struct Gelu {
   template <int N>
   static SHMFAST_INLINE Pack<N> apply(const Pack<N>& x) {
-    constexpr float kLog2Tail[] = {2.38614799e-05f, 0.000689340102f, 0.00782349973f, 0.0530276584f,
-                                   -0.459041521f,   1.15112184f,     -1.0f};
-    const auto negative =
-        Pack<N>::of([&](int i) SHMFAST_LAMBDA { return (Vec)((Bits)x.v[i] | 0x80000000u); });
-    const Pack<N> bounded = max(negative, Pack<N>::all(-6));
-    return fma(bounded, exp2_in_range(polynomial(bounded, kLog2Tail)), Relu::apply(x));
+    constexpr float kFit[] = {6.45041143e-06f, 4.46735174e-05f, 5.75218833e-05f, 0.00340052954f,
+                              0.0220890376f,   0.0520728879f,   1.04427386f};
+    Pack<N> power = polynomial(abs(x), kFit);
+    SHMFAST_UNROLL
+    for (int i = 0; i < 4; ++i) power = power * power;
+    return Relu::apply(x) - abs(x) / power;
   }
 };
 

@@ -86,11 +86,14 @@ inline void dense_layer(const DenseLayer& layer, int channels, DenseMap map, int
   for (int row = 0; row < map.rows; ++row) {
     transform_inputs(layer.norm, channels, map, row, column, scratch);
     for (int point = 0; point < kWinogradPoints; ++point) {
+      constexpr int kPart =
+          divide_up(kStrip + 2, kWinogradPoints);  // of the next row, halo included
       float* sums = scratch.sums[point][0];
       multiply<Identity, kDenseVectors>(
           kStripTiles, DenseScratch::kColumns, channels, {scratch.inputs[point][0], kDenseWidth},
           packed(layer.points[point], channels, kDensePanel),
-          From{sums + kGrowth, DenseScratch::kPitch}, Into{sums, DenseScratch::kPitch});
+          From{sums + kGrowth, DenseScratch::kPitch}, Into{sums, DenseScratch::kPitch},
+          map.ahead(row + 1, column - 1 + point * kPart, kPart));
     }
     if (row > 0) transform_outputs(scratch, 0, layer.bias, map.at(row - 1, column) + channels);
   }
@@ -111,10 +114,11 @@ inline void sum_strip(DenseMap map, int column, float* sums) {
 // Fills `dense` from g, and gives each channel's mean. `strip_sums` has room for every strip.
 inline void dense_block(const Team& team, const GateWeights& weights, Map g, DenseMap dense,
                         float* strip_sums, float* means) {
-  for_each_span(team, g, 256, [&](Span span, ThreadState& thread) {
+  for_each_span(team, g, 64, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kDense);
     linear<kWidth, kWidth>(span.count, g.at(span.row, span.column), weights.dense_in,
-                           Into{dense.at(span.row, span.column), kDenseWidth});
+                           Into{dense.at(span.row, span.column), kDenseWidth},
+                           g.ahead(span.row, span.column + span.count, span.count));
   });
   const int strips = dense.columns / kStrip;
   for (int n = 0; n < kDenseLayers; ++n) {

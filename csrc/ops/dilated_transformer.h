@@ -65,16 +65,16 @@ inline void depthwise_conv(Linear conv, Tokens in, Span span, float* out) {
 
 // A patch is one run of samples in each of two rows, so it is read in place, a row at a time.
 inline void patch_in(Linear layer, Map f, Span span, float* tokens) {
-  const auto patches = [&](int r) {
-    return Left{f.at(kPatchRows * span.row + r, kPatchSamples * span.column), kPatchRow};
-  };
+  const int row = kPatchRows * span.row, column = kPatchSamples * span.column;
+  const int samples = kPatchSamples * span.count;
+  const auto patches = [&](int r) { return Left{f.at(row + r, column), kPatchRow}; };
   const auto weights = [&](int r) {
     return packed(layer.weight + r * kPatchRow * kPanel, kPatchRows * kPatchRow);
   };
   multiply(span.count, kTokenWidth, kPatchRow, patches(0), weights(0), ColumnBias{layer.bias},
-           Into{tokens, kTokenWidth});
+           Into{tokens, kTokenWidth}, f.ahead(row + 1, column, samples));
   multiply(span.count, kTokenWidth, kPatchRow, patches(1), weights(1), FromZero{},
-           AddInto{tokens, kTokenWidth});
+           AddInto{tokens, kTokenWidth}, f.ahead(row, column + samples, samples));
 }
 
 inline void patch_out(Linear layer, const float* tokens, Span span, Map g) {
@@ -105,8 +105,9 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
       depthwise_conv(layer.position, before, span, tokens);
       timer.switch_to(Op::kQkv);
       normalise_tokens(tokens, span.count, scratch.x);
-      linear<kTokenWidth, 3 * kTokenWidth>(span.count, scratch.x, layer.qkv,
-                                           Into{qkv.at(span.row, span.column), 3 * kTokenWidth});
+      linear<kTokenWidth, 3 * kTokenWidth>(
+          span.count, scratch.x, layer.qkv, Into{qkv.at(span.row, span.column), 3 * kTokenWidth},
+          before.ahead(span.row + 1, span.column + span.count, span.count));
     });
 
     for_each_span(team, after, kTokenSpan, [&](Span span, ThreadState& thread) {
@@ -116,12 +117,16 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
       OpTimer timer(thread, Op::kAttention);
       dilated_attention(qkv, span, scratch.x);
       timer.switch_to(Op::kProjection);
-      linear<kTokenWidth, kTokenWidth>(span.count, scratch.x, layer.projection, residual);
+      linear<kTokenWidth, kTokenWidth>(span.count, scratch.x, layer.projection, residual,
+                                       after.ahead(span.row, span.column, span.count));
       timer.switch_to(Op::kMlp);
       normalise_tokens(tokens, span.count, scratch.x);
-      linear<kTokenWidth, 4 * kTokenWidth, Gelu>(span.count, scratch.x, layer.mlp_in,
-                                                 Into{scratch.hidden, 4 * kTokenWidth});
-      linear<4 * kTokenWidth, kTokenWidth>(span.count, scratch.hidden, layer.mlp_out, residual);
+      linear<kTokenWidth, 4 * kTokenWidth, Gelu>(
+          span.count, scratch.x, layer.mlp_in, Into{scratch.hidden, 4 * kTokenWidth},
+          qkv.ahead(span.row + kHeads, span.column + span.count, span.count));
+      linear<4 * kTokenWidth, kTokenWidth>(
+          span.count, scratch.hidden, layer.mlp_out, residual,
+          qkv.ahead(span.row, span.column + span.count, span.count));
       if (&layer != &weights.layers[kTokenLayers - 1]) return;
       timer.switch_to(Op::kPatchOut);
       normalise_tokens(tokens, span.count, scratch.x);

@@ -80,27 +80,53 @@ inline void finish_layer(const EncoderLayer& layer, const Sequence& sequence, in
   layer_norm(scratch.x, layer.mlp_norm, {sequence.tokens() + first, sequence.pitch});
 }
 
+// The largest norm of one head's q or k among a tile's tokens.
+inline float largest_norm(const float* head, int pitch) {
+  auto squares = TileRow::all(0);
+  for (int f = 0; f < kHatHeadWidth; ++f) {
+    squares = fma(TileRow::at(head + f * pitch), TileRow::at(head + f * pitch), squares);
+  }
+  return __builtin_sqrtf(max_lane(squares));
+}
+
+inline float largest_magnitude(const float* values, int count) {
+  float largest = 0;
+  for (int i = 0; i < count; ++i)
+    largest = __builtin_fabsf(values[i]) > largest ? __builtin_fabsf(values[i]) : largest;
+  return largest;
+}
+
 inline void encoder_layer(const Team& team, const EncoderLayer& layer, const Sequence& sequence) {
+  float tile_key_norms[kHatHeads][divide_up(kMaxSegments, kTokenTile)], key_norms[kHatHeads];
   sequence.for_each_tile(team, [&](int first, ThreadState& thread) {
     const OpTimer timer(thread, Op::kQkv);
     auto& scratch = *reinterpret_cast<EncoderScratch*>(thread.scratch);
     copy_tile(kHatWidth, {sequence.tokens() + first, sequence.pitch}, {scratch.x, kTokenTile});
     tile_linear<kHatWidth, 3 * kHatWidth>(scratch.x, layer.qkv,
                                           Into{sequence.q() + first, sequence.pitch});
+    for (int head = 0; head < kHatHeads; ++head) {
+      tile_key_norms[head][first / kTokenTile] =
+          largest_norm(sequence.k(head) + first, sequence.pitch);
+    }
   });
+  for (int head = 0; head < kHatHeads; ++head) {
+    key_norms[head] =
+        largest_magnitude(tile_key_norms[head], divide_up(sequence.count, kTokenTile));
+  }
 
   sequence.for_each_tile(team, [&](int first, ThreadState& thread) {
     OpTimer timer(thread, Op::kAttention);
     auto& scratch = *reinterpret_cast<EncoderScratch*>(thread.scratch);
     for (int head = 0; head < kHatHeads; ++head) {
       copy_tile(kHatHeadWidth, {sequence.q(head) + first, sequence.pitch}, {scratch.x, kTokenTile});
-      const auto logits = [&](int key, int count, float* out) SHMFAST_LAMBDA {
-        multiply<Identity, kTileVectors>(round_up(count, kRowStep), kTokenTile, kHatHeadWidth,
-                                         {sequence.k(head) + key, 1, sequence.pitch},
-                                         row_major(scratch.x, kTokenTile), FromZero{},
-                                         Into{out, kTokenTile});
+      const auto logits = [&](auto activation, int key, int count, float* out) SHMFAST_LAMBDA {
+        multiply<decltype(activation), kTileVectors>(
+            round_up(count, kRowStep), kTokenTile, kHatHeadWidth,
+            {sequence.k(head) + key, 1, sequence.pitch}, row_major(scratch.x, kTokenTile),
+            FromZero{}, Into{out, kTokenTile});
       };
-      flash_attention(sequence.count, logits, {sequence.v(head), sequence.pitch},
+      const float bound = largest_norm(scratch.x, kTokenTile) * key_norms[head];  // Cauchy-Schwarz
+      flash_attention(sequence.count, logits, bound, {sequence.v(head), sequence.pitch},
                       scratch.heads + head * kHatHeadWidth * kTokenTile);
     }
     finish_layer(layer, sequence, first, scratch, timer);
@@ -112,6 +138,7 @@ inline void first_layer(const Team& team, const Hat& model, const float* segment
                         const Sequence& sequence) {
   alignas(64) float x[round_up(kSegment, kTokenTile)] = {};
   std::memcpy(x, segment, kSegment * sizeof(float));
+  const float peak = largest_magnitude(x, kSegment);
   const FirstLayer& tables = model.first;
   const auto evaluate = [&](RankOne features, int f, int first) SHMFAST_LAMBDA {
     return fma(TileRow::all(features.slope[f]), TileRow::at(x + first),
@@ -134,16 +161,19 @@ inline void first_layer(const Team& team, const Hat& model, const float* segment
     for (int head = 0; head < kHatHeads; ++head) {
       const float* table = tables.logits + (first * kHatHeads + head * kTokenTile) * kSegment;
       const float* key_terms = tables.key_terms + head * model.table_pitch;
-      const auto logits = [&](int start, int count, float* out) SHMFAST_LAMBDA {
-        const auto queries = TileRow::at(x + first);
-        const TileRow query_terms = evaluate(tables.query_terms, head, first);
+      const auto queries = TileRow::at(x + first);
+      const TileRow query_terms = evaluate(tables.query_terms, head, first);
+      const auto logits = [&](auto activation, int start, int count, float* out) SHMFAST_LAMBDA {
         for (int key = start; key < start + count; ++key, out += kTokenTile) {
+          prefetch(table, (key + kKeyChunk) * kTokenTile, kTokenTile);
           const TileRow partial =
               fma(TileRow::all(key_terms[key]), queries, TileRow::at(table + key * kTokenTile));
-          store(out, fma(TileRow::all(x[key]), query_terms, partial));
+          store(out, activation.apply(fma(TileRow::all(x[key]), query_terms, partial)));
         }
       };
-      flash_attention(kSegment, logits, {sequence.v(head), sequence.pitch},
+      const float bound = tables.largest_logit[head] + max_lane(abs(query_terms)) * peak +
+                          max_lane(abs(queries)) * tables.largest_key_term[head];
+      flash_attention(kSegment, logits, bound, {sequence.v(head), sequence.pitch},
                       scratch.heads + head * kHatHeadWidth * kTokenTile);
     }
     finish_layer(model.local[0], sequence, first, scratch, timer);

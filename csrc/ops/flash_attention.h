@@ -1,7 +1,6 @@
 // Attention for one head and one tile of queries, a chunk of keys at a time.
 //
-// Only one chunk's logits ever exist, in L1. The softmax is exact: its running sums are rescaled
-// whenever a later chunk holds a larger logit.
+// Only one chunk's logits ever exist, in L1. The softmax is exact for logits of any size.
 #pragma once
 
 #include "networks/sizes.h"
@@ -16,30 +15,51 @@ using TileRow = Pack<kTileVectors>;  // one feature of a tile's tokens
 
 constexpr int kKeyChunk = 100;
 
-// logits(first, count, out) gives base-2 logits as (count keys, tile), and may round count up to
-// kRowStep. `values` is (16, keys). `out` is (16, tile).
+// A softmax subtracts the largest logit only to keep its exponentials in range. Base-2 logits known
+// to lie within this bound need no such step: float32 holds their sums, and loses no precision.
+constexpr float kSafeLogit = 90;
+
+// Makes a chunk's logits into exponentials relative to the largest so far, and gives the factor by
+// which that shrinks the earlier chunks' sums.
+SHMFAST_INLINE TileRow exponentiate(float* shares, int count, TileRow& largest) {
+  const TileRow before = largest;
+  float* const end = shares + count * kTokenTile;
+  for (float* row = shares; row < end; row += kTokenTile) largest = max(largest, TileRow::at(row));
+  for (float* row = shares; row < end; row += kTokenTile)
+    store(row, exp2(TileRow::at(row) - largest));
+  return exp2(before - largest);
+}
+
+SHMFAST_INLINE TileRow sum_rows(const float* rows, int count) {
+  auto even = TileRow::all(0),
+       odd = count % 2 ? TileRow::at(rows + (count - 1) * kTokenTile) : even;
+  for (int row = 0; row + 1 < count; row += 2) {
+    even = even + TileRow::at(rows + row * kTokenTile);
+    odd = odd + TileRow::at(rows + (row + 1) * kTokenTile);
+  }
+  return even + odd;
+}
+
+// logits(activation, first, count, out) gives that function of the base-2 logits as (count keys,
+// tile), and may round count up to kRowStep. No logit's magnitude exceeds `bound`.
+// `values` is (16, keys), and `out` is (16, tile).
 template <class Logits>
-SHMFAST_INLINE void flash_attention(int keys, const Logits& logits, Left values, float* out) {
-  alignas(64) float shares[kKeyChunk * kTokenTile];
+SHMFAST_INLINE void flash_attention(int keys, const Logits& logits, float bound, Left values,
+                                    float* out) {
+  alignas(64) float shares[kKeyChunk * kTokenTile], decay[kTokenTile];
   auto largest = TileRow::all(-__FLT_MAX__), total = TileRow::all(0);
-  std::memset(out, 0, kHatHeadWidth * kTokenTile * sizeof(float));
+  store(decay, TileRow::all(1));
+  for (int f = 0; f < kHatHeadWidth; ++f) store(out + f * kTokenTile, total);
 
   for (int first = 0; first < keys; first += kKeyChunk) {
     const int count = smaller(kKeyChunk, keys - first);
-    logits(first, count, shares);
-
-    const TileRow before = largest;
-    for (int key = 0; key < count; ++key) {
-      largest = max(largest, TileRow::at(shares + key * kTokenTile));
+    if (bound <= kSafeLogit) {
+      logits(Exp2InRange{}, first, count, shares);
+    } else {
+      logits(Identity{}, first, count, shares);
+      store(decay, exponentiate(shares, count, largest));
     }
-    alignas(64) float decay[kTokenTile];
-    store(decay, exp2(before - largest));
-    total = total * TileRow::at(decay);
-    for (int key = 0; key < count; ++key) {
-      const TileRow share = exp2(TileRow::at(shares + key * kTokenTile) - largest);
-      store(shares + key * kTokenTile, share);
-      total = total + share;
-    }
+    total = fma(total, TileRow::at(decay), sum_rows(shares, count));
 
     const auto decayed = [&](int row, int column) SHMFAST_LAMBDA {
       return From{out, kTokenTile}(row, column) * load(decay + column);

@@ -34,21 +34,24 @@ inline void channel_attention(const GateWeights& weights, const float* means, fl
 // The perceptron whose features are 32 consecutive samples: its weights multiply from the left.
 template <class Finish>
 SHMFAST_INLINE void perceptron_on_time(const GateWeights& weights, const float* g,
-                                       GateScratch& scratch, const Finish& finish) {
+                                       GateScratch& scratch, const Finish& finish, Ahead first,
+                                       Ahead second) {
   static_assert(kGateTile == kWidth);
   linear<kWidth, kWidth>(kGateTile, g, weights.linear_in, Into{scratch.linear, kWidth});
   multiply<Gelu>(2 * kWidth, kWidth, kWidth, {weights.mlp_in.weight, kWidth},
                  row_major(scratch.linear, kWidth), RowBias{weights.mlp_in.bias},
-                 Into{scratch.hidden, kWidth});
+                 Into{scratch.hidden, kWidth}, first);
   multiply(kWidth, kWidth, 2 * kWidth, {weights.mlp_out.weight, 2 * kWidth},
-           row_major(scratch.hidden, kWidth), RowBias{weights.mlp_out.bias}, finish);
+           row_major(scratch.hidden, kWidth), RowBias{weights.mlp_out.bias}, finish, second);
 }
 
 template <class Finish>
 SHMFAST_INLINE void perceptron_on_channels(const GateWeights& weights, const float* g,
-                                           GateScratch& scratch, const Finish& finish) {
-  linear<kWidth, 2 * kWidth, Gelu>(kGateTile, g, weights.mlp_in, Into{scratch.hidden, 2 * kWidth});
-  linear<2 * kWidth, kWidth, Gelu>(kGateTile, scratch.hidden, weights.mlp_out, finish);
+                                           GateScratch& scratch, const Finish& finish, Ahead first,
+                                           Ahead second) {
+  linear<kWidth, 2 * kWidth, Gelu>(kGateTile, g, weights.mlp_in, Into{scratch.hidden, 2 * kWidth},
+                                   first);
+  linear<2 * kWidth, kWidth, Gelu>(kGateTile, scratch.hidden, weights.mlp_out, finish, second);
 }
 
 // f += GM(g). `wide` has room for the dense block.
@@ -64,15 +67,20 @@ inline void add_gated_unit(const Team& team, const GateWeights& weights, bool on
     auto& scratch = *reinterpret_cast<GateScratch*>(thread.scratch);
     for (int column = span.column; column < span.column + span.count; column += kGateTile) {
       linear<kDenseWidth, kWidth>(kGateTile, dense.at(span.row, column), weights.fuse,
-                                  Into{scratch.dense, kWidth});
+                                  Into{scratch.dense, kWidth},
+                                  f.ahead(span.row, column, kGateTile));
+      const Ahead next_dense = dense.ahead(span.row, column + kGateTile, kGateTile);
+      const Ahead next_g = g.ahead(span.row, column + kGateTile, kGateTile);
       const auto add_product =
           [out = AddInto{f.at(span.row, column), kWidth}, dense_path = From{scratch.dense, kWidth},
            scale = ColumnBias{attention}](int t, int c, Vec linear_path)
               SHMFAST_LAMBDA { out(t, c, dense_path(t, c) * scale(t, c) * linear_path); };
       if (on_time) {
-        perceptron_on_time(weights, g.at(span.row, column), scratch, add_product);
+        perceptron_on_time(weights, g.at(span.row, column), scratch, add_product, next_dense,
+                           next_g);
       } else {
-        perceptron_on_channels(weights, g.at(span.row, column), scratch, add_product);
+        perceptron_on_channels(weights, g.at(span.row, column), scratch, add_product, next_dense,
+                               next_g);
       }
     }
   });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "networks/sizes.h"
-#include "simd/pack.h"
+#include "ops/matmul.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
@@ -22,6 +22,10 @@ struct Grid {
   SHMFAST_INLINE const float* at_or_zeros(int row, int column) const {
     alignas(64) static constexpr float kZeros[Features] = {};
     return contains(row, column) ? at(row, column) : kZeros;
+  }
+  // `count` places from (row, column) on, which need not be inside the grid.
+  SHMFAST_INLINE Ahead ahead(int row, int column, int count) const {
+    return {data, (static_cast<ptrdiff_t>(row) * columns + column) * Features, count * Features};
   }
   SHMFAST_INLINE float* end() const { return at(rows, 0); }
 };

@@ -63,6 +63,14 @@ struct AddInto {
   }
 };
 
+// Memory that a later step needs. A matmul fetches a little before each tile, behind its
+// arithmetic.
+struct Ahead {
+  const float* base = nullptr;
+  ptrdiff_t offset = 0;
+  int floats = 0;
+};
+
 // Every matmul's row count is a multiple of this.
 constexpr int kRowStep = 4;
 
@@ -74,9 +82,9 @@ SHMFAST_INLINE void multiply_tile(int row, int column, int depth, Left left, Rig
   });
   const float* a = left.data + row * left.row_stride;
   const float* b = right.data + column * right.column_stride;
-  int remaining = depth;
-#pragma GCC unroll 4
-  do {
+  if (depth < 1) __builtin_unreachable();
+#pragma GCC unroll 2
+  for (int k = 0; k < depth; ++k) {
     const auto panel = Pack<Vectors>::at(b);
     SHMFAST_UNROLL
     for (int r = 0; r < Rows; ++r) {
@@ -87,7 +95,7 @@ SHMFAST_INLINE void multiply_tile(int row, int column, int depth, Left left, Rig
       }
     }
     a += left.step, b += right.step;
-  } while (--remaining);
+  }
 
   // Four chains of a polynomial fit in the registers together.
   constexpr int kGroup = Rows * Vectors % 4 ? 2 : 4;
@@ -106,20 +114,29 @@ SHMFAST_INLINE void multiply_tile(int row, int column, int depth, Left left, Rig
 // number of panels, each `Vectors` wide; a panel stays in L1 while the rows pass by it.
 template <class Activation = Identity, int Vectors = kPanelVectors, class Start, class Finish>
 SHMFAST_INLINE void multiply(int rows, int columns, int depth, Left left, Right right,
-                             const Start& start, const Finish& finish) {
+                             const Start& start, const Finish& finish, Ahead ahead = {}) {
   constexpr int kFit = kAccumulators / Vectors;
   constexpr int kRows = kFit == 6 ? (Vectors > 2 ? 4 : 6) : kFit / kRowStep * kRowStep;
   constexpr int kWhole = kRows == 6 ? 12 : kRows;  // leaves a multiple of kRowStep
   const int in_full_tiles = rows / kWhole * kWhole;
+  const int tiles =
+      columns / (Vectors * kLanes) * (in_full_tiles / kRows + (rows - in_full_tiles) / kRowStep);
+  const int per_tile = round_up(divide_up(ahead.floats, tiles), kLineFloats);
+  const auto fetch_ahead = [&]() SHMFAST_LAMBDA {
+    prefetch(ahead.base, ahead.offset, per_tile);
+    ahead.offset += per_tile;
+  };
   for (int column = 0; column < columns; column += Vectors * kLanes) {
     int row = 0;
 #pragma GCC unroll 1
     for (; row < in_full_tiles; row += kRows) {
+      fetch_ahead();
       multiply_tile<Activation, kRows, Vectors>(row, column, depth, left, right, start, finish);
     }
     if constexpr (kRows != kRowStep) {
 #pragma GCC unroll 1
       for (; row < rows; row += kRowStep) {
+        fetch_ahead();
         multiply_tile<Activation, kRowStep, Vectors>(row, column, depth, left, right, start,
                                                      finish);
       }
@@ -129,9 +146,10 @@ SHMFAST_INLINE void multiply(int rows, int columns, int depth, Left left, Right 
 
 // A packed linear layer on `rows` contiguous rows of `Inputs` features.
 template <int Inputs, int Outputs, class Activation = Identity, class Finish>
-__attribute__((noinline)) void linear(int rows, const float* x, Linear layer, Finish finish) {
+__attribute__((noinline)) void linear(int rows, const float* x, Linear layer, Finish finish,
+                                      Ahead ahead = {}) {
   multiply<Activation>(rows, Outputs, Inputs, {x, Inputs}, packed(layer.weight, Inputs),
-                       ColumnBias{layer.bias}, finish);
+                       ColumnBias{layer.bias}, finish, ahead);
 }
 
 }  // namespace shmfast::SHMFAST_TARGET

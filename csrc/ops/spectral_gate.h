@@ -45,6 +45,10 @@ struct TimeBin {
   float *positive, *negative;
   ptrdiff_t pitch;
 
+  SHMFAST_INLINE void prefetch_row(int row) const {
+    prefetch(positive, row * pitch, kWidth);
+    prefetch(negative, row * pitch, kWidth);
+  }
   // Separates the two real signals' spectra, doubled.
   SHMFAST_INLINE Twins get(int row, int lane) const {
     const Point p = load_point(positive + row * pitch + lane);
@@ -123,7 +127,7 @@ __attribute__((noinline)) void complex_linear(int rows, const float* in, Complex
 // sets.
 struct Spectrum {
   float* data;
-  int windows_in_row, bins_in_window;
+  int windows_in_row, bins_in_window, bins;
   ptrdiff_t pitch;
 
   SHMFAST_INLINE TimeBin bin(const FourierTables& tables, int index) const {
@@ -148,10 +152,18 @@ inline void gate_bins(const FourierTables& tables, const SpectralWeights& weight
   }
 
   timer.switch_to(Op::kSpectralMlp);
+  TimeBin upcoming{};
   const int total = round_up(count * tables.rows, kRowStep);
   for (int row = 0; row < total; row += kMixedTogether) {
     const int rows = smaller(kMixedTogether, total - row);
     float* frequencies = scratch.frequencies + row * kFrequency;
+    // The next bins are scattered over all the rows, where no hardware prefetcher looks.
+    for (int next = row; next < row + rows && first + count + next / tables.rows < spectrum.bins;
+         ++next) {
+      if (next % tables.rows == 0)
+        upcoming = spectrum.bin(tables, first + count + next / tables.rows);
+      upcoming.prefetch_row(next % tables.rows);
+    }
     complex_linear<Gelu>(rows, frequencies, weights.w1, scratch, scratch.hidden);
     complex_linear<Identity>(rows, scratch.hidden, weights.w2, scratch, frequencies);
   }
@@ -171,8 +183,9 @@ inline void gate_bins(const FourierTables& tables, const SpectralWeights& weight
 inline void add_spectral_gate(const Team& team, const FourierTables& tables,
                               const SpectralWeights& weights, const float* skip, Map in, Map out,
                               float* wide) {
-  const Spectrum spectrum{wide, in.columns / tables.samples, tables.samples / 2 + 1,
-                          (in.columns + 3) * kWidth};
+  const int windows_in_row = in.columns / tables.samples, bins_in_window = tables.samples / 2 + 1;
+  const int bins = in.rows / tables.rows * windows_in_row * bins_in_window;
+  const Spectrum spectrum{wide, windows_in_row, bins_in_window, bins, (in.columns + 3) * kWidth};
   const auto bins_at = [&](int row, int column) {
     return wide + row * spectrum.pitch + column * kWidth;
   };
@@ -185,7 +198,6 @@ inline void add_spectral_gate(const Team& team, const FourierTables& tables,
     }
   });
 
-  const int bins = in.rows / tables.rows * spectrum.windows_in_row * spectrum.bins_in_window;
   const int together = larger(1, kGathered / tables.rows), in_task = 4 * together;
   team.for_each(divide_up(bins, in_task), [&](int task, ThreadState& thread) {
     const int end = smaller(bins, (task + 1) * in_task);

@@ -44,7 +44,7 @@ int available_cpus() {
   return std::max(1u, std::thread::hardware_concurrency());
 }
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads) : shares_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) {
       workers_.emplace_back(&ThreadPool::work, this, thread);
@@ -66,12 +66,27 @@ void ThreadPool::stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
+void ThreadPool::Share::assign(Range range) { packed = uint64_t(range.end) << 32 | range.next; }
+
+int ThreadPool::Share::claim(bool from_front) {
+  for (uint64_t seen = packed;;) {
+    const Range range{static_cast<int>(seen), static_cast<int>(seen >> 32)};
+    if (range.next == range.end) return -1;
+    if (packed.compare_exchange_weak(seen, from_front ? seen + 1 : seen - (uint64_t{1} << 32))) {
+      return from_front ? range.next : range.end - 1;
+    }
+  }
+}
+
 void ThreadPool::run(int count, Task task, const void* context) {
   task_ = task;
   context_ = context;
-  count_ = count;
   unfinished_ = count;
-  unclaimed_ = count;
+  const int64_t threads = shares_.size();
+  for (int64_t i = 0; i < threads; ++i) {
+    shares_[i].assign({int(count * i / threads), int(count * (i + 1) / threads)});
+  }
+  ++loops_;
   if (sleepers_ > 0) {
     std::lock_guard lock(mutex_);
     wake_.notify_all();
@@ -83,28 +98,30 @@ void ThreadPool::run(int count, Task task, const void* context) {
 }
 
 void ThreadPool::run_unclaimed(int thread) {
-  int left = unclaimed_;
-  while (left > 0) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    task_(context_, count_ - left, thread);
-    --unfinished_;
-    left = unclaimed_;
+  for (size_t step = 0; step < shares_.size(); ++step) {
+    Share& share = shares_[(thread + step) % shares_.size()];
+    int done = 0;
+    for (int index; (index = share.claim(step == 0)) >= 0; ++done) task_(context_, index, thread);
+    if (done) unfinished_ -= done;
   }
 }
 
-bool ThreadPool::wait_for_tasks() {
-  if (spin_until([&] { return unclaimed_ > 0; })) return true;
+bool ThreadPool::wait_for_loop_after(unsigned seen) {
+  const auto started = [&] { return loops_ != seen; };
+  if (spin_until(started)) return true;
   std::unique_lock lock(mutex_);
   ++sleepers_;
-  // Any wake-up goes back to spinning: if this loop is already over, the next is about to start.
-  if (!stopping_ && unclaimed_ == 0) wake_.wait(lock);
+  wake_.wait(lock, [&] { return stopping_ || started(); });
   --sleepers_;
   return !stopping_;
 }
 
 void ThreadPool::work(int thread) {
   const FlushDenormals flush;
-  while (wait_for_tasks()) run_unclaimed(thread);
+  for (unsigned seen = 0; wait_for_loop_after(seen);) {
+    seen = loops_;
+    run_unclaimed(thread);
+  }
 }
 
 }  // namespace shmfast

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <cstdint>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -25,8 +26,19 @@ class ThreadPool {
   void run(int count, Task task, const void* context);
 
  private:
+  // The indices [next, end) that one thread starts with. It takes them from the front, so it meets
+  // the same data in loop after loop; a thread that runs out takes others' from the back.
+  struct Range {
+    int next, end;
+  };
+  struct alignas(64) Share {
+    std::atomic<uint64_t> packed{0};
+    void assign(Range range);
+    int claim(bool from_front);  // -1 if none is left
+  };
+
   void work(int thread);
-  bool wait_for_tasks();
+  bool wait_for_loop_after(unsigned seen);
   void run_unclaimed(int thread);
   void stop();
 
@@ -34,9 +46,9 @@ class ThreadPool {
   // that index is finished, so the caller never waits for a worker that has claimed nothing.
   Task task_ = nullptr;
   const void* context_ = nullptr;
-  int count_ = 0;
+  std::vector<Share> shares_;
 
-  alignas(64) std::atomic<int> unclaimed_{0};
+  alignas(64) std::atomic<unsigned> loops_{0};
   alignas(64) std::atomic<int> unfinished_{0};
   alignas(64) std::atomic<int> sleepers_{0};
   std::mutex mutex_;

@@ -63,6 +63,20 @@ SHMFAST_INLINE float sum_lanes(const Pack<N>& x) {
 }
 
 template <int N>
+SHMFAST_INLINE float max_lane(const Pack<N>& x) {
+  Vec largest = x.v[0];
+  for (int i = 1; i < N; ++i) largest = max(largest, x.v[i]);
+  float result = largest[0];
+  for (int i = 1; i < kLanes; ++i) result = largest[i] > result ? largest[i] : result;
+  return result;
+}
+
+template <int N>
+SHMFAST_INLINE Pack<N> abs(const Pack<N>& x) {
+  return Pack<N>::of([&](int i) SHMFAST_LAMBDA { return (Vec)((Bits)x.v[i] & 0x7fffffffu); });
+}
+
+template <int N>
 SHMFAST_INLINE float dot(const Pack<N>& a, const Pack<N>& b) {
   Vec sum = a.v[0] * b.v[0];
   SHMFAST_UNROLL

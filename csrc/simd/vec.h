@@ -100,9 +100,15 @@ SHMFAST_INLINE float sum_lanes(typename Lanes<N>::Floats x) {
   }
 }
 
-// Starts loading `floats` floats into the cache.
-SHMFAST_INLINE void prefetch(const float* from, int floats) {
-  for (int i = 0; i < floats; i += 16) __builtin_prefetch(from + i, 0, 2);
+constexpr int kLineFloats = 16;
+
+// Starts loading `floats` floats into L2, from `offset` floats after `base`. This never faults, so
+// it may reach past the end of an array.
+SHMFAST_INLINE void prefetch(const float* base, ptrdiff_t offset, int floats) {
+  const uintptr_t start = reinterpret_cast<uintptr_t>(base) + offset * sizeof(float);
+  for (int i = 0; i < floats; i += kLineFloats) {
+    __builtin_prefetch(reinterpret_cast<const void*>(start + i * sizeof(float)), 0, 2);
+  }
 }
 
 }  // namespace shmfast::SHMFAST_TARGET

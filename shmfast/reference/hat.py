@@ -25,14 +25,28 @@ from shmfast.positions import sinusoids
 from shmfast.weights import Network
 
 
+class Attention(nn.Module):
+    """From the tokens' q, k and v, (B, tokens, 192), to the heads side by side, (B, tokens, 64)."""
+
+    def __init__(self, dropout: float) -> None:
+        super().__init__()
+        self.dropout = dropout
+
+    def forward(self, qkv: Tensor) -> Tensor:
+        split = qkv.reshape(*qkv.shape[:2], 3, HAT_HEADS, HAT_WIDTH // HAT_HEADS)
+        q, k, v = split.permute(2, 0, 3, 1, 4)
+        heads = F.scaled_dot_product_attention(q, k, v, dropout_p=self.dropout * self.training)
+        return heads.transpose(1, 2).flatten(2)
+
+
 class EncoderLayer(nn.Module):
     """The original transformer's layer: post-norm, with ReLU. Tokens are (B, tokens, 64)."""
 
     def __init__(self, dropout: float, attention_dropout: float) -> None:
         super().__init__()
-        self.attention_dropout = attention_dropout
         self.dropout = nn.Dropout(dropout)
         self.qkv = nn.Linear(HAT_WIDTH, 3 * HAT_WIDTH)
+        self.attention = Attention(attention_dropout)
         self.projection = nn.Linear(HAT_WIDTH, HAT_WIDTH)
         self.attention_norm = nn.LayerNorm(HAT_WIDTH)
         self.mlp_in = nn.Linear(HAT_WIDTH, 4 * HAT_WIDTH)
@@ -40,11 +54,7 @@ class EncoderLayer(nn.Module):
         self.mlp_norm = nn.LayerNorm(HAT_WIDTH)
 
     def forward(self, t: Tensor) -> Tensor:
-        # Each is (B, heads, tokens, 16).
-        q, k, v = self.qkv(t).unflatten(2, (3, HAT_HEADS, -1)).permute(2, 0, 3, 1, 4)
-        dropout = self.attention_dropout if self.training else 0.0
-        heads = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout)
-        t = self.attention_norm(t + self.dropout(self.projection(heads.transpose(1, 2).flatten(2))))
+        t = self.attention_norm(t + self.dropout(self.projection(self.attention(self.qkv(t)))))
         hidden = self.dropout(F.relu(self.mlp_in(t)))
         return self.mlp_norm(t + self.dropout(self.mlp_out(hidden)))
 
@@ -71,10 +81,14 @@ class HAT(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         self.architecture.check_input(tuple(x.shape))
+        return self.classify(x)
+
+    def classify(self, x: Tensor) -> Tensor:
+        """`forward` without the check of the shape."""
         batch, count = x.shape[0], x.shape[1] // SEGMENT
-        samples = self.embedding(x.reshape(batch * count, SEGMENT, 1)) + self.positions[:SEGMENT]
-        segments = self.local_encoder(samples).mean(1).reshape(batch, count, HAT_WIDTH)
-        return self.classifier(self.global_encoder(segments + self.positions[:count]).mean(1))
+        samples = self.embedding(x.reshape(-1, SEGMENT, 1)) + self.positions[:SEGMENT]
+        vectors = self.local_encoder(samples).mean(1).reshape(batch, count, HAT_WIDTH)
+        return self.classifier(self.global_encoder(vectors + self.positions[:count]).mean(1))
 
     @classmethod
     def from_state_dict(cls, weights: Mapping[str, Any]) -> HAT:

@@ -10,15 +10,14 @@ def dilated_attention(q: Tensor, k: Tensor, v: Tensor, dilation: int) -> Tensor:
 
     A neighbour outside the grid has a key and a value of zero, and stays in the softmax.
     """
-    _, rows, columns, features = q.shape
 
     def neighbours(x: Tensor) -> list[Tensor]:
         padded = F.pad(x, (0, 0, dilation, dilation, dilation, dilation))
-        starts = (0, dilation, 2 * dilation)
-        return [padded[:, i : i + rows, j : j + columns] for i in starts for j in starts]
+        shifts = (slice(-2 * dilation), slice(dilation, -dilation), slice(2 * dilation, None))
+        return [rows[:, :, shift] for rows in (padded[:, s] for s in shifts) for shift in shifts]
 
     logits = torch.stack([(q * key).sum(-1, keepdim=True) for key in neighbours(k)])
-    shares = (logits * features**-0.5).softmax(0)
+    shares = (logits * int(q.shape[-1]) ** -0.5).softmax(0)
     first, *others = (share * value for share, value in zip(shares, neighbours(v), strict=True))
     return sum(others, first)
 

@@ -68,7 +68,7 @@ class DilatedLayer(nn.Module):
     def _stochastic_depth(self, branch: Tensor) -> Tensor:
         if not (self.training and self.drop_rate):
             return branch
-        return branch * F.dropout(branch.new_ones(len(branch), 1, 1, 1), self.drop_rate)
+        return branch * F.dropout(branch.new_ones(branch.shape[0], 1, 1, 1), self.drop_rate)
 
 
 class DilatedTransformer(nn.Module):
@@ -113,6 +113,7 @@ class GatedUnit(nn.Module):
             _activated_conv(WIDTH + GROWTH * n, GROWTH) for n in range(DENSE_LAYERS)
         )
         self.fuse = nn.Conv2d(WIDTH + GROWTH * DENSE_LAYERS, WIDTH, 1)
+        self.pool = nn.AdaptiveAvgPool2d(1)
         self.squeeze = nn.Linear(WIDTH, 2)
         self.excite = nn.Linear(2, WIDTH)
         self.mlp_in = nn.Linear(WIDTH, 2 * WIDTH)
@@ -126,12 +127,12 @@ class GatedUnit(nn.Module):
         for layer in self.dense:
             x = torch.cat([x, layer(x)], 1)
         x = self.fuse(x)
-        attention = self.excite(self.squeeze(x.mean((2, 3))).relu()).sigmoid()
+        attention = self.excite(self.squeeze(self.pool(x).flatten(1)).relu()).sigmoid()
         return x * attention[:, :, None, None]
 
     def _linear_path(self, x: Tensor) -> Tensor:
         if self.layout == "time":  # the features are 32 consecutive samples
-            return self._mlp(x.unflatten(3, (-1, WIDTH))).flatten(3)
+            return self._mlp(x.reshape(-1, WIDTH)).view(x.shape)
         return F.gelu(self._mlp(x.movedim(1, 3))).movedim(3, 1)
 
     def _mlp(self, x: Tensor) -> Tensor:
@@ -196,10 +197,13 @@ class TFGFormer(nn.Module):
         if mask is None:
             mask = ~x.isnan()
         check_mask(mask, x)
-        sensors = self.architecture.sensors
-        known = F.pad(torch.where(mask, x, 0), (0, 0, 0, self.architecture.rows - sensors))
-        prediction = self.head(self.blocks(self.stem(known))) if len(x) else known
-        return torch.where(mask, x, prediction[:, :, :sensors])
+        return torch.where(mask, x, self.predict(torch.where(mask, x, 0))) if len(x) else x.clone()
+
+    def predict(self, known: Tensor) -> Tensor:
+        """The network's estimate of every sample, from a window whose lost samples are zero."""
+        sensors, rows = self.architecture.sensors, self.architecture.rows
+        f = self.stem(F.pad(known, (0, 0, 0, rows - sensors)))
+        return self.head(self.blocks(f))[:, :, :sensors]
 
     @classmethod
     def from_state_dict(

@@ -1,0 +1,46 @@
+# Each target makes its own virtual environment, from Python 3.10 or later and a C++ compiler.
+PYTHON ?= python3
+DEV := .venv
+DEMO := .venv-demo
+NATIVE := pyproject.toml setup.py CMakeLists.txt $(shell find csrc -type f)
+CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
+IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
+
+.PHONY: demo test test-slow lint format bench clean
+
+demo: $(DEMO)/installed
+	$(DEMO)/bin/python examples/demo.py build/demo.png
+
+test: $(DEV)/installed
+	$(IN_DEV) pytest
+
+# Needs the programs that .ci/run installs.
+test-slow: $(DEV)/installed
+	$(IN_DEV) pytest -m slow --durations=10
+
+lint: $(DEV)/installed
+	$(IN_DEV) ruff check .
+	$(IN_DEV) ruff format --check .
+	$(IN_DEV) mypy
+	$(IN_DEV) clang-format --dry-run --Werror $(CXX_FILES)
+
+format: $(DEV)/installed
+	$(IN_DEV) ruff format .
+	$(IN_DEV) clang-format -i $(CXX_FILES)
+
+bench: $(DEV)/installed
+	$(IN_DEV) pip install --quiet openvino
+	$(IN_DEV) python -m benchmarks.cpu $(ARGS)
+
+clean:
+	rm -rf $(DEV) $(DEMO) build dist *.egg-info shmfast/*.so
+
+$(DEV)/installed: $(NATIVE)
+	$(PYTHON) -m venv $(DEV)
+	$(DEV)/bin/pip install --quiet torch==2.13.0 --editable '.[dev]'
+	touch $@
+
+$(DEMO)/installed: $(NATIVE) $(shell find shmfast kernels -name '*.py')
+	$(PYTHON) -m venv $(DEMO)
+	$(DEMO)/bin/pip install --quiet . matplotlib
+	touch $@

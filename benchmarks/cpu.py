@@ -1,0 +1,99 @@
+"""Both networks on the CPU, beside PyTorch, ONNX Runtime and OpenVINO: python -m benchmarks.cpu"""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+import shmfast
+from benchmarks.peers import RUNTIMES, Job
+from benchmarks.race import race
+from shmfast import _native
+from shmfast.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
+from shmfast.backends.cpu import CpuRunner
+from shmfast.measuring import Workload, profile_table, random_network
+from shmfast.weights import Network
+
+
+def write_job(network: Network, workload: Workload, threads: int, folder: Path) -> Job:
+    # Imported here, because each runtime's process imports this module again.
+    from shmfast.export.graph import onnx_graph
+    from shmfast.reference import reference
+
+    inputs = dict(zip(("x", "mask"), workload.inputs, strict=False))
+    job = Job(folder / "model.safetensors", folder / "model.onnx", inputs, threads)
+    shmfast.save(reference(network), job.model)
+    job.onnx.write_bytes(onnx_graph(network).SerializeToString())
+    return job
+
+
+def exact_output(network: Network, workload: Workload) -> npt.NDArray[np.float64]:
+    """The reference network in float64, on the batch's first item."""
+    import torch
+
+    from shmfast.reference import reference
+
+    x, *mask = (torch.from_numpy(array[:1]) for array in workload.inputs)
+    with torch.no_grad():
+        return reference(network).double()(x.double(), *mask).numpy()
+
+
+def relative_error(output: npt.NDArray[Any], exact: npt.NDArray[Any], workload: Workload) -> float:
+    computed = ~workload.inputs[1][:1] if len(workload.inputs) > 1 else ...
+    return float(np.linalg.norm((output[:1] - exact)[computed]) / np.linalg.norm(exact[computed]))
+
+
+def compare(title: str, architecture: Architecture, args: argparse.Namespace) -> None:
+    network, workload = random_network(architecture), Workload.of(architecture, args.batch)
+    exact = exact_output(network, workload)
+    with tempfile.TemporaryDirectory() as folder:
+        job = write_job(network, workload, args.threads, Path(folder))
+        results = race(["shmfast", *args.peers], job, args.rounds)
+    peak = _native.measure_peak_flops(args.threads)
+
+    print(
+        f"\n{title}: batch {args.batch}, float32, {args.threads} threads, "
+        f"peak {peak / 1e9:.0f} GFLOP/s\n"
+    )
+    print(
+        "| runtime | variant | median ms | 10% to 90% | ratio | peak MB | error | share of peak |"
+    )
+    print("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    ours = np.median(results["shmfast"].times)
+    for name, result in results.items():
+        low, median, high = np.percentile(result.times, [10, 50, 90])
+        print(
+            f"| {name} {version(RUNTIMES[name][1])} | {result.variant} | {1e3 * median:.1f} "
+            f"| {1e3 * low:.1f} to {1e3 * high:.1f} | {median / ours:.2f} "
+            f"| {result.memory / 1e6:.0f} "
+            f"| {relative_error(result.output, exact, workload):.0e} "
+            f"| {sum(workload.flops.values()) / median / peak:.0%} |"
+        )
+    print(
+        f"\n{profile_table(CpuRunner(network, 'float32', args.threads), workload, peak)}",
+        flush=True,
+    )
+
+
+def main() -> None:
+    networks = {"tfgformer": TFGFormerArchitecture(), "hat": HATArchitecture()}
+    peers = list(RUNTIMES)[1:]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--networks", nargs="+", choices=networks, default=list(networks))
+    parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
+    parser.add_argument("--threads", type=int, default=_native.available_cpus())
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=8)
+    args = parser.parse_args()
+    for name in args.networks:
+        compare(name, networks[name], args)  # type: ignore[arg-type]
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""Each runtime, set up as a skilled user would. A peer offers variants, and its fastest counts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy.typing as npt
+
+import shmfast
+from shmfast.architecture import TFGFormerArchitecture
+from shmfast.model_file import read_model
+
+Call = Callable[[], npt.NDArray[Any]]
+Variants = Iterator[tuple[str, Call]]
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Path
+    onnx: Path  # with its DFTs as matmuls: the runtimes' own DFT operators are far slower
+    inputs: dict[str, npt.NDArray[Any]]
+    threads: int
+
+
+def shmfast_engine(job: Job) -> Variants:
+    engine = shmfast.load(job.model, threads=job.threads)
+    yield engine._runner.describe().split(",")[0], lambda: engine(*job.inputs.values())
+
+
+def _torch_modules(job: Job) -> dict[str, Any]:
+    import torch
+
+    from shmfast.export.portable import portable
+    from shmfast.reference import reference
+
+    torch.set_num_threads(job.threads)
+    torch.set_flush_denormal(True)
+    network = read_model(job.model).network
+    if not isinstance(network.architecture, TFGFormerArchitecture):
+        return {"fused attention": reference(network)}
+    last: Any = {"memory_format": torch.channels_last}
+    return {
+        "FFT": reference(network),
+        "FFT, channels last": reference(network).to(**last),
+        "matmul DFT, channels last": portable(network).to(**last),
+    }
+
+
+def _torch_call(module: Any, job: Job) -> Call:
+    import torch
+
+    tensors = [torch.from_numpy(array) for array in job.inputs.values()]
+    return torch.no_grad()(lambda: module(*tensors).numpy())
+
+
+def pytorch_eager(job: Job) -> Variants:
+    for name, module in _torch_modules(job).items():
+        yield name, _torch_call(module, job)
+
+
+def torch_compile(job: Job) -> Variants:
+    os.environ["TORCHINDUCTOR_FREEZING"] = "1"
+    import torch
+
+    for name, module in _torch_modules(job).items():
+        if name != "FFT":  # the compiler chooses layouts itself
+            yield f"{name}, frozen", _torch_call(torch.compile(module, dynamic=False), job)
+
+
+def onnx_runtime(job: Job) -> Variants:
+    import onnxruntime
+
+    levels = onnxruntime.GraphOptimizationLevel
+    for name, level in (("all", levels.ORT_ENABLE_ALL), ("extended", levels.ORT_ENABLE_EXTENDED)):
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.graph_optimization_level = job.threads, level
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # between calls only
+        for axis, size in zip(("batch", "samples"), job.inputs["x"].shape, strict=False):
+            options.add_free_dimension_override_by_name(axis, size)
+        session = onnxruntime.InferenceSession(job.onnx, options, ["CPUExecutionProvider"])
+        yield f"{name} optimisations", lambda session=session: session.run(None, job.inputs)[0]  # type: ignore[misc]
+
+
+def openvino(job: Job) -> Variants:
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(job.onnx)
+    model.reshape({name: list(array.shape) for name, array in job.inputs.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": job.threads,
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    yield "static shapes", lambda: request.infer(job.inputs, share_inputs=True)[0]
+
+
+# The runtime's name, how to run it, and the distribution whose version is reported.
+RUNTIMES: dict[str, tuple[Callable[[Job], Variants], str]] = {
+    "shmfast": (shmfast_engine, "shmfast"),
+    "eager": (pytorch_eager, "torch"),
+    "torch.compile": (torch_compile, "torch"),
+    "onnxruntime": (onnx_runtime, "onnxruntime"),
+    "openvino": (openvino, "openvino"),
+}

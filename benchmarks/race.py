@@ -1,0 +1,71 @@
+"""Times runtimes against each other fairly.
+
+Each has a process of its own, so that their thread pools and memory stay apart. They take turns
+in short rounds, so that a slow spell of the machine falls on all of them.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import multiprocessing
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from benchmarks.peers import RUNTIMES, Call, Job
+from shmfast.measuring import peak_memory, time_calls
+
+
+@dataclass
+class Result:
+    variant: str
+    output: npt.NDArray[Any]
+    times: list[float] = field(default_factory=list)
+    memory: int = 0
+
+
+_chosen: Call  # in each runtime's own process
+
+
+def _prepare(runtime: str, job: Job) -> Result:
+    global _chosen
+    variants = dict(RUNTIMES[runtime][0](job))
+    name = min((min(time_calls(call, 0.2, at_least=3)), n) for n, call in variants.items())[1]
+    _chosen = variants[name]
+    # The peak should be that of running, not of compiling or of the variants that lost.
+    del variants
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return Result(name, np.array(_chosen()))
+
+
+def _round(seconds: float) -> list[float]:
+    times = time_calls(_chosen, seconds, at_least=2)
+    time.sleep(0.05)  # lets spinning threads go to sleep before the next runtime's turn
+    return times
+
+
+def race(runtimes: Sequence[str], job: Job, rounds: int, seconds: float = 0.5) -> dict[str, Result]:
+    spawn = multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in runtimes}
+        results = {}
+        for name, worker in workers.items():
+            print(f"preparing {name}", file=sys.stderr)
+            results[name] = worker.submit(_prepare, name, job).result()
+        for _ in range(rounds):
+            for name, worker in workers.items():
+                results[name].times += worker.submit(_round, seconds).result()
+        for name, worker in workers.items():
+            results[name].memory = worker.submit(peak_memory).result()
+    return results

@@ -1,0 +1,75 @@
+"""Repairs the Palisaden excerpt, prints the error and the speed, and plots the result."""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+from matplotlib.figure import Figure
+
+import shmfast
+
+HERE = Path(__file__).parent
+RATE = 20.0
+# The excerpt's stretches of 1,024 samples take these kinds of loss in turn.
+STRETCH = 1024
+KINDS = ("2 of 6 sensors dead", "30% lost at random", "gaps of 5 s")
+
+Samples = npt.NDArray[np.floating]
+
+
+def plot(truth: Samples, repaired: Samples, lost: npt.NDArray[np.bool_], path: Path) -> None:
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    waveform, spectrum = figure.subplots(2)
+    channel = lost[:STRETCH].all(axis=0).argmax()
+    figure.suptitle(f"Palisaden building, channel {channel + 1}")
+
+    shown = slice(200, 500)
+    seconds = np.arange(len(truth))[shown] / RATE
+    waveform.plot(seconds, truth[shown, channel], color="0.6", linewidth=2.5, label="truth")
+    waveform.plot(seconds, repaired[shown, channel], color="C3", linewidth=1, label="repaired")
+    waveform.set(title="While the sensor is dead", xlabel="time (s)", ylabel="acceleration")
+    waveform.legend(loc="upper right")
+
+    for label, samples, color, width in (
+        ("truth", truth, "0.6", 2.5),
+        ("lost samples as zeros", np.where(lost, 0, truth), "C0", 1),
+        ("repaired", repaired, "C3", 1),
+    ):
+        spectrum.psd(
+            samples[:, channel], 512, RATE, noverlap=256, label=label, color=color, lw=width
+        )
+    spectrum.set(
+        title="The whole excerpt", xlabel="frequency (Hz)", ylabel="PSD (dB/Hz)", xlim=(0.5, 8)
+    )
+    spectrum.legend(loc="upper right")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=110)
+
+
+def main(picture: Path) -> None:
+    engine = shmfast.load(HERE / "palisaden.safetensors")
+    recording = shmfast.read(HERE / "palisaden_damaged.npy", rate=RATE)
+    start = time.perf_counter()
+    fixed = shmfast.repair(recording, engine)
+    seconds = time.perf_counter() - start
+
+    truth, lost = np.load(HERE / "palisaden_truth.npy"), np.isnan(recording.data)
+    duration = len(truth) / RATE
+    print(
+        f"Filled {lost.sum():,} samples, {lost.mean():.0%} "
+        f"of {duration / 60:.0f} minutes of 6 channels,"
+    )
+    print(f"in {seconds:.2f} s: {duration / seconds:,.0f} times real time.")
+    print("Relative error over the lost samples (filling with zeros scores 1):")
+    error, signal = ((fixed.data - truth) / truth.std(axis=0), truth / truth.std(axis=0))
+    for n, kind in enumerate(KINDS):
+        chosen = lost & (np.arange(len(truth)) // STRETCH % len(KINDS) == n)[:, None]
+        print(f"  {kind:<22}{np.linalg.norm(error[chosen]) / np.linalg.norm(signal[chosen]):.3f}")
+    plot(truth, fixed.data, lost, picture)
+    print(f"Saved the waveform and spectrum as {picture}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "demo.png"))

@@ -1,0 +1,206 @@
+"""Finds the table in a text file from its first lines: separator, decimal mark, names and units."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from shmfast.formats.clock import is_stamp
+
+LOST = frozenset(
+    {"", "-", "na", "n/a", "#n/a", "null", "none", "nan", "-nan", "inf", "-inf", "+inf"}
+)
+
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_INTEGER = re.compile(r"[-+]?\d+")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[mun\u00b5\ufffd]?[gsv]|gal|sec|counts?|ts|rn|smp|avg|min|max|-?|\w+/s.*", re.I
+)
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_JUDGED_ROWS = 50
+
+Row = tuple[int, list[str]]  # the line's number, and its cells
+
+
+class Layout(NamedTuple):
+    separator: str
+    decimal: str
+    first_line: int  # of data, counted from 1
+    numeric: list[bool]  # for each column
+    names: list[str] | None
+    units: list[str] | None
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    if separator == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, cells
+    except csv.Error as error:
+        raise ValueError(f"line {reader.line_num} is not a row of a table ({error})") from None
+
+
+def find_layout(lines: Sequence[str]) -> Layout:
+    if any("\0" in line for line in lines[:2]):
+        raise ValueError("this is not UTF-8 text; save it as CSV UTF-8")
+    readings = {separator: _filled_rows(lines, separator) for separator in _SEPARATORS}
+    scores = {separator: _share_of_data(rows) for separator, rows in readings.items()}
+    separator = max(scores, key=scores.__getitem__)
+    if scores[separator] == scores[","] and _width(readings[separator]) < _width(readings[","]):
+        separator = _settle_commas(readings[","], separator)
+    rows = readings[separator]
+    width = _width(rows)
+    is_whole = [len(cells) >= width for _, cells in rows]
+    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+
+    kinds = [_kind(cells[column] for _, cells in rows[-_JUDGED_ROWS:]) for column in range(width)]
+    first = next(
+        (n for n, (_, cells) in enumerate(rows) if is_whole[n] and _is_data(cells, kinds)), None
+    )
+    if first is None or not any(is_number(cell) for _, cells in rows[first:] for cell in cells):
+        raise ValueError(f"there is no table of numbers in its first {len(lines)} lines")
+    numeric = [kind == "number" for kind in kinds]
+    names, units = _header(rows[:first], numeric)
+    if names is None and _is_numbered_header(rows[first:], numeric):
+        names, first = rows[first][1][:width], first + 1
+    numbers = [c for _, cells in rows[first:] for c, n in zip(cells, numeric, strict=False) if n]
+    return Layout(separator, _decimal_mark(numbers), rows[first][0], numeric, names, units)
+
+
+def _filled_rows(lines: Sequence[str], separator: str) -> list[Row]:
+    # Line by line, so that a stray quote under a wrong separator cannot swallow the rest.
+    rows = (
+        (n + 1, [cell.strip() for cell in next(split_rows([line], separator))[1]])
+        for n, line in enumerate(lines)
+    )
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _share_of_data(rows: Sequence[Row]) -> float:
+    cells = [c for _, row in rows[-_JUDGED_ROWS:] for c in row if c.lower() not in LOST]
+    if not any(map(is_number, cells)):
+        return 0
+    # In a short file the header would outweigh the rows.
+    cells = [cell for cell in cells if not cell[0].isalpha()]
+    return sum(is_number(cell) or is_stamp(cell) for cell in cells) / len(cells)
+
+
+def _width(rows: Sequence[Row]) -> int:
+    counts = Counter(
+        len(cells) for _, cells in reversed(rows[-_JUDGED_ROWS:]) if any(map(is_number, cells))
+    )
+    return counts.most_common(1)[0][0] if counts else 0
+
+
+def _settle_commas(by_comma: Sequence[Row], other: str) -> str:
+    """Rows such as 1,5 are one number or two. Only a header of two names settles it."""
+    line, cells = by_comma[-1]
+    if len(cells) > 2 or any(len(row) == 2 and not any(map(is_number, row)) for _, row in by_comma):
+        return ","
+    if any(row[-1].startswith("0") and len(row[-1]) > 1 for _, row in by_comma):
+        return other  # no whole number is written 05
+    raise ValueError(
+        f"line {line}: {','.join(cells)!r} could be two channels or a decimal comma; "
+        "put two names above it, or use decimal points"
+    )
+
+
+def _kind(cells: Iterable[str]) -> str:
+    kinds = Counter(
+        "number"
+        if is_number(cell) or cell.lower() in LOST
+        else "stamp"
+        if is_stamp(cell)
+        else "text"
+        for cell in reversed(list(cells))
+    )
+    return kinds.most_common(1)[0][0]
+
+
+def _is_data(cells: Sequence[str], kinds: Sequence[str]) -> bool:
+    fits = (
+        is_stamp(cell) if kind == "stamp" else is_number(cell) or cell.lower() in LOST
+        for cell, kind in zip(cells, kinds, strict=False)
+        if kind != "text"
+    )
+    # A row of dashes above the data is one of units.
+    says_something = any(
+        c.strip("-") for c, kind in zip(cells, kinds, strict=False) if kind != "text"
+    )
+    return says_something and all(fits)
+
+
+def _header(
+    rows: Sequence[Row], numeric: Sequence[bool]
+) -> tuple[list[str] | None, list[str] | None]:
+    """The names are the nearest row above the data that is not one of units; titles lie higher."""
+    units = None
+    for n, (line, cells) in reversed(list(enumerate(rows))):
+        cells = [cell.removeprefix("'") for cell in cells[: len(numeric)]]
+        own = [cell for cell, is_numeric in zip(cells, numeric, strict=True) if is_numeric]
+        if any(is_number(cell) and not _INTEGER.fullmatch(cell) for cell in own):
+            bad = next((c for c in own if not is_number(c) and c.lower() not in LOST), cells[0])
+            raise ValueError(f"line {line}: {bad!r} does not belong in a row of numbers")
+        named = [cell for cell in own if cell]
+        unit_like = [bool(_UNIT.fullmatch(cell)) for cell in cells if cell]
+        below_full_row = n > 0 and all(rows[n - 1][1][1 : len(numeric)])
+        if (
+            all(unit_like)
+            or (any(unit_like) and below_full_row)
+            or len(set(named)) == 1 < len(named)
+        ):
+            units = cells
+        elif (
+            len(named) > 1
+            or all(own)
+            or (named and not cells[0])
+            or (len(numeric) == 2 and all(cells))
+        ):
+            cells[0] = cells[0].lstrip("#% ")
+            return cells, units
+        else:
+            break
+    # Channels named like units, such as V and G, have no other row of names.
+    return (units, None) if units and len(set(units)) == len(units) else (None, None)
+
+
+def _is_numbered_header(rows: Sequence[Row], numeric: Sequence[bool]) -> bool:
+    """Whether the first row holds channel numbers, as pandas writes by default."""
+
+    def integers(cells: Sequence[str]) -> list[int] | None:
+        filled = [cell for cell, n in zip(cells, numeric, strict=False) if n and cell]
+        return [int(c) for c in filled] if all(map(_INTEGER.fullmatch, filled)) else None
+
+    line, cells = rows[0]
+    first = integers(cells)
+    if not first or len(first) < 2 or len(rows) < 2 or len(set(first)) < len(first):
+        return False
+    if sum(integers(cells) is not None for _, cells in rows[1:]) > len(rows) / 10:
+        return False
+    if first != list(range(first[0], first[0] + len(first))):
+        raise ValueError(
+            f"line {line} could be a sample or the channels' numbers; "
+            "name the channels with letters, or write the sample with decimals"
+        )
+    return True
+
+
+def _decimal_mark(numbers: Sequence[str]) -> str:
+    with_comma = [cell for cell in numbers if "," in cell]
+    if len(with_comma) <= sum("." in cell for cell in numbers):
+        return "."
+    if all(map(_GROUPED.fullmatch, with_comma)) and any(
+        re.fullmatch(r"-?\d{3}", c) for c in numbers
+    ):
+        raise ValueError(f"the comma in {with_comma[0]!r} could mark thousands; save without them")
+    return ","

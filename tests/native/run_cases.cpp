@@ -1,0 +1,108 @@
+// Runs cases that tests/test_native.py wrote, on every instruction set and with no Python, so that
+// the engine can be built with sanitizers or for another CPU. Prints one line for each run.
+#include <atomic>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <functional>
+#include <thread>
+
+#include "engine.h"
+#include "signal/hat_preparation.h"
+#include "signal/window_scaling.h"
+
+namespace {
+
+std::atomic<long> allocations{0};
+
+using Arrays = std::map<std::string, std::vector<float>>;
+
+// Records of "name count\n", each followed by that many floats.
+Arrays read_case(const char* path) {
+  Arrays arrays;
+  std::ifstream file(path, std::ios::binary);
+  std::string name;
+  for (size_t count; file >> name >> count && file.get();) {
+    arrays[name].resize(count);
+    file.read(reinterpret_cast<char*>(arrays[name].data()), count * sizeof(float));
+  }
+  return arrays;
+}
+
+void report(const char* path, const char* isa, const Arrays& arrays,
+            const std::function<void(float*)>& run) {
+  const std::vector<float>& expected = arrays.at("expected");
+  std::vector<float> y(expected.size(), NAN), concurrent(expected.size(), NAN);
+  const long before = allocations;
+  run(y.data());
+  const long allocated = allocations - before;
+  if (std::getenv("RUN_CONCURRENTLY")) {
+    std::thread other(run, concurrent.data());
+    run(y.data());
+    other.join();
+    if (y != concurrent) std::abort();
+  }
+  double error = 0, size = 0;
+  for (size_t i = 0; i < y.size(); ++i) {
+    if (arrays.count("sizes") && !std::isnan(arrays.at("x")[i])) continue;
+    error += std::pow(y[i] - expected[i], 2), size += std::pow(expected[i], 2);
+  }
+  std::printf("%s %s %g %ld\n", path, isa, std::sqrt(error / size), allocated);
+}
+
+// Their values are tested from Python; here the sanitizers watch their ragged ends.
+void scale_and_prepare(const std::vector<float>& x) {
+  const std::vector<double> raw(x.begin(), x.end());
+  const int samples = std::min<int>(raw.size() / 2, shmfast::kMaxSamples);
+  const shmfast::WindowScaler scaler(shmfast::ScalingRule::kWindow, {0, 0}, {1, 1e6});
+  std::vector<float> scaled(2 * samples);
+  std::vector<double> restored(2 * samples);
+  double offsets[2], scales[2];
+  scaler.measure(raw.data(), samples, offsets, scales);
+  scaler.apply(raw.data(), samples, offsets, scales, scaled.data());
+  scaler.undo(scaled.data(), samples, offsets, scales, restored.data());
+  for (double rate : {10.0, 12.5, 20.0, 30.0, 33.3}) {
+    std::vector<float> prepared(shmfast::prepared_length(raw.size(), rate));
+    shmfast::prepare_for_hat(raw.data(), raw.size(), rate, prepared.data());
+  }
+}
+
+void run_case(const char* path, const Arrays& arrays) {
+  constexpr int kThreads = 3;
+  shmfast::FoldedWeights weights;
+  for (const auto& [name, values] : arrays) weights[name] = {values.data(), values.size()};
+  const std::vector<float>& x = arrays.at("x");
+  if (arrays.count("sizes")) {
+    const std::vector<int> n(arrays.at("sizes").begin(), arrays.at("sizes").end());
+    const shmfast::TFGFormerEngine engine({n[0], n[1], n[2], n[3] != 0, n[4], n[5]}, weights,
+                                          kThreads);
+    report(path, engine.isa(), arrays,
+           [&](float* y) { engine.run({x.data(), nullptr, y}, x.size() / (n[0] * n[1])); });
+  } else {
+    const shmfast::HatEngine engine(weights, kThreads);
+    const int batch = arrays.at("expected").size() / shmfast::kFaults;
+    report(path, engine.isa(), arrays,
+           [&](float* y) { engine.run(x.data(), batch, x.size() / batch / shmfast::kSegment, y); });
+  }
+  scale_and_prepare(x);
+}
+
+}  // namespace
+
+__attribute__((noinline)) void* operator new(size_t size) {
+  ++allocations;
+  return std::malloc(size);
+}
+__attribute__((noinline)) void operator delete(void* memory) noexcept { std::free(memory); }
+__attribute__((noinline)) void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+
+int main(int count, char** paths) {
+  for (int i = 1; i < count; ++i) {
+    const Arrays arrays = read_case(paths[i]);
+    for (const shmfast::Isa& isa : shmfast::supported_isas()) {
+      setenv("SHMFAST_ISA", isa.name, 1);
+      run_case(paths[i], arrays);
+    }
+  }
+}

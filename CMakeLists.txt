@@ -18,6 +18,7 @@ endif()
 
 add_library(shmfast_core STATIC
   csrc/engine.cpp
+  csrc/finite.cpp
   csrc/isa.cpp
   csrc/networks/hat.cpp
   csrc/networks/tfgformer.cpp
@@ -61,6 +62,19 @@ if(SHMFAST_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_native NO_EXTRAS csrc/bindings.cpp)
   target_link_libraries(_native PRIVATE shmfast_core)
+
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+  endif()
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 11.8) # the first with sm_89
+    pybind11_add_module(_cuda NO_EXTRAS csrc/cuda/bindings.cpp csrc/cuda/merge.cu)
+    target_include_directories(_cuda PRIVATE csrc)
+    # With the runtime linked statically, the module imports where there is no driver.
+    set_target_properties(_cuda PROPERTIES
+      CUDA_ARCHITECTURES "87-real;89-real;90" CUDA_RUNTIME_LIBRARY Static CUDA_STANDARD 17)
+  endif()
 endif()
 
 if(SHMFAST_TESTS)

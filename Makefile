@@ -15,8 +15,8 @@ test: $(DEV)/installed
 	$(IN_DEV) pytest
 
 # Needs the programs that .ci/run installs.
-test-slow: $(DEV)/installed
-	$(IN_DEV) pytest -m slow --durations=10
+test-slow: $(DEV)/installed build/triton-3.6
+	$(IN_DEV) pytest -m slow -n 2 --dist loadgroup --durations=10
 
 lint: $(DEV)/installed
 	$(IN_DEV) ruff check .
@@ -39,6 +39,9 @@ $(DEV)/installed: $(NATIVE)
 	$(PYTHON) -m venv $(DEV)
 	$(DEV)/bin/pip install --quiet torch==2.13.0 --editable '.[dev]'
 	touch $@
+
+build/triton-3.6: | $(DEV)/installed
+	$(DEV)/bin/pip install --quiet --no-deps --target $@ triton==3.6.0
 
 $(DEMO)/installed: $(NATIVE) $(shell find shmfast kernels -name '*.py')
 	$(PYTHON) -m venv $(DEMO)

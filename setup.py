@@ -11,8 +11,8 @@ from setuptools.command.build_ext import build_ext
 
 
 class CMakeBuild(build_ext):
-    def build_extension(self, ext: Extension) -> None:
-        output = Path(self.get_ext_fullpath(ext.name)).resolve().parent
+    def build_extensions(self) -> None:
+        output = Path(self.get_ext_fullpath("shmfast._native")).resolve().parent
         options = {
             "SHMFAST_PYTHON": "ON",
             "CMAKE_LIBRARY_OUTPUT_DIRECTORY": output,
@@ -28,4 +28,10 @@ class CMakeBuild(build_ext):
         subprocess.run(["cmake", "--build", self.build_temp, "--parallel", jobs], check=True)
 
 
-setup(ext_modules=[Extension("shmfast._native", sources=[])], cmdclass={"build_ext": CMakeBuild})
+setup(
+    ext_modules=[
+        Extension("shmfast._native", sources=[]),
+        Extension("shmfast._cuda", sources=[], optional=True),  # only where nvcc is found
+    ],
+    cmdclass={"build_ext": CMakeBuild},
+)

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "engine.h"
+#include "finite.h"
 #include "runtime/thread_pool.h"
 #include "signal/hat_preparation.h"
 #include "signal/window_scaling.h"
@@ -50,15 +51,27 @@ void run_released(const std::optional<py::dict>& seconds, const Run& run) {
   }
 }
 
+const uint8_t* bytes_of(const std::optional<Array<bool>>& mask, const Array<float>& x) {
+  require(!mask || mask->size() == x.size());
+  return mask ? reinterpret_cast<const uint8_t*>(mask->data()) : nullptr;
+}
+
+void refuse_non_finite(const Array<float>& x, const std::optional<Array<bool>>& mask) {
+  if (x.ndim() == 2) {
+    check_prepared(x.data(), x.shape(0), x.shape(1));
+  } else {
+    check_windows(x.data(), bytes_of(mask, x), x.shape(0) * x.shape(1), x.shape(2), x.shape(3));
+  }
+  refuse_scale(x.data(), bytes_of(mask, x), x.size());
+}
+
 Array<float> reconstruct(const TFGFormerEngine& engine, const Array<float>& x,
                          const std::optional<Array<bool>>& mask,
                          const std::optional<py::dict>& seconds) {
   const py::ssize_t window = engine.sizes().sensors * engine.sizes().samples;
   require(x.size() % window == 0 && x.size() / window <= INT_MAX);
-  require(!mask || mask->size() == x.size());
   Array<float> y(shape_of(x));
-  const Windows windows{x.data(), mask ? reinterpret_cast<const uint8_t*>(mask->data()) : nullptr,
-                        y.mutable_data()};
+  const Windows windows{x.data(), bytes_of(mask, x), y.mutable_data()};
   const int batch = x.size() / window;
   run_released(seconds, [&](Profile* profile) { engine.run(windows, batch, profile); });
   return y;
@@ -153,6 +166,7 @@ PYBIND11_MODULE(_native, module) {
       .def("apply", convert<double, float, &WindowScaler::apply>)
       .def("undo", convert<float, double, &WindowScaler::undo>);
 
+  module.def("refuse_non_finite", refuse_non_finite);
   module.def("prepare_for_hat", prepare);
   module.def("available_cpus", available_cpus);
   module.def("measure_peak_flops", measure_peak_flops, py::call_guard<py::gil_scoped_release>());

@@ -2,50 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
-#include <cstdio>
 #include <stdexcept>
 
+#include "finite.h"
 #include "ops/merge.h"
 
 namespace shmfast {
-namespace {
-
-// The index of the first value that is neither finite nor lost, or `size`.
-size_t first_non_finite(const float* x, size_t size, const uint8_t* mask, bool may_be_lost) {
-  const auto bad = [&](size_t i) {
-    const bool counts = !may_be_lost || is_measured(x, mask, i);
-    return counts & !std::isfinite(x[i]);
-  };
-  // The usual answer is none, and a loop with no early exit vectorises.
-  int any = 0;
-  for (size_t i = 0; i < size; ++i) any |= bad(i);
-  size_t index = any ? 0 : size;
-  while (index < size && !bad(index)) ++index;
-  return index;
-}
-
-template <class... Values>
-[[noreturn]] void refuse(const char* format, Values... values) {
-  char message[256];
-  std::snprintf(message, sizeof message, format, values...);
-  throw std::invalid_argument(message);
-}
-
-void check_result(const float* y, size_t outputs, const float* x, const uint8_t* mask,
-                  size_t inputs) {
-  if (first_non_finite(y, outputs, nullptr, false) == outputs) return;
-  float peak = 0;
-  for (size_t i = 0; i < inputs; ++i) {
-    if (is_measured(x, mask, i)) peak = std::max(peak, std::abs(x[i]));
-  }
-  refuse(
-      "the result is not finite: the input's scale (it reaches %.3g) is too large for this "
-      "network; scale it as the training data was scaled",
-      peak);
-}
-
-}  // namespace
 
 TFGFormerEngine::TFGFormerEngine(const TFGFormerSizes& sizes, const FoldedWeights& weights,
                                  int threads)
@@ -54,11 +16,8 @@ TFGFormerEngine::TFGFormerEngine(const TFGFormerSizes& sizes, const FoldedWeight
       runtime_(threads, model_.workspace.end) {}
 
 void TFGFormerEngine::run(Windows windows, int batch, Profile* profile) const {
-  const size_t samples = sizes().samples, size = sizes().sensors * samples, total = batch * size;
-  if (const size_t i = first_non_finite(windows.x, total, windows.mask, true); i < total) {
-    refuse("x[%zu, 0, %zu, %zu] counts as measured but is %g in float32; mark it as lost", i / size,
-           i % size / samples, i % samples, windows.x[i]);
-  }
+  const size_t size = sizes().sensors * sizes().samples, total = batch * size;
+  check_windows(windows.x, windows.mask, batch, sizes().sensors, sizes().samples);
   const Runtime::Call call(runtime_, profile);
   call.team().share(batch, [&](int index, const Team& team) {
     const size_t first = index * size;
@@ -72,7 +31,7 @@ void TFGFormerEngine::run(Windows windows, int batch, Profile* profile) const {
       isa_.target->reconstruct(team, model_, window);
     }
   });
-  check_result(windows.y, total, windows.x, windows.mask, total);
+  if (!all_finite(windows.y, total)) refuse_scale(windows.x, windows.mask, total);
 }
 
 HatEngine::HatEngine(const FoldedWeights& weights, int threads)
@@ -83,18 +42,15 @@ HatEngine::HatEngine(const FoldedWeights& weights, int threads)
 void HatEngine::run(const float* x, int batch, int segments, float* logits,
                     Profile* profile) const {
   if (segments < 1 || segments > kMaxSegments) {
-    refuse("HAT takes 1 to %d segments, not %d", kMaxSegments, segments);
+    throw std::invalid_argument("HAT takes 1 to " + std::to_string(kMaxSegments) + " segments");
   }
   const size_t size = segments * kSegment, total = batch * size;
-  if (const size_t i = first_non_finite(x, total, nullptr, false); i < total) {
-    refuse("x[%zu, %zu] is %g in float32; HAT takes finite samples, as prepare_for_hat gives them",
-           i / size, i % size, x[i]);
-  }
+  check_prepared(x, batch, size);
   const Runtime::Call call(runtime_, profile);
   call.team().share(batch, [&](size_t index, const Team& team) {
     isa_.target->classify(team, model_, x + index * size, segments, logits + index * kFaults);
   });
-  check_result(logits, size_t{kFaults} * batch, x, nullptr, total);
+  if (!all_finite(logits, size_t{kFaults} * batch)) refuse_scale(x, nullptr, total);
 }
 
 double measure_peak_flops(int threads) {

@@ -35,9 +35,12 @@ def compile(
     from shmfast.snapshot import take_snapshot
 
     snapshot = take_snapshot(model)
+    gpu = str(snapshot.device) if snapshot.device.type == "cuda" else None
     if backend == "auto":
-        backend = "triton" if snapshot.device.type == "cuda" else "cpu"
-    return Engine(snapshot.model, Options(backend, precision, threads), snapshot.zeros_are_lost)
+        backend = "triton" if gpu else "cpu"
+    return Engine(
+        snapshot.model, Options(backend, precision, threads, gpu), snapshot.zeros_are_lost
+    )
 
 
 def save(

@@ -6,10 +6,9 @@ import argparse
 import dataclasses
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import NoReturn
 
-from shmfast import commands
+from shmfast import __version__, commands
 from shmfast.errors import BackendUnavailableError, SelfCheckError
 from shmfast.training.settings import Settings
 
@@ -27,7 +26,7 @@ def _names(text: str) -> list[str]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="shmfast", description="Repair structural monitoring data, fast.")
-    parser.add_argument("--version", action="version", version=f"shmfast {version('shmfast')}")
+    parser.add_argument("--version", action="version", version=f"shmfast {__version__}")
     subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(command: commands.Command, *parents: _Parser) -> argparse.ArgumentParser:

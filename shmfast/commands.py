@@ -7,10 +7,11 @@ import os
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
 
 import numpy as np
 
+import shmfast
+from shmfast.backends.cuda_merge import cuda_merge
 from shmfast import _native, api, formats, repairing
 from shmfast.architecture import whole_number
 from shmfast.errors import require
@@ -78,9 +79,10 @@ def info(args: Namespace) -> None:
     rows: dict[str, object]
     if args.model is None:
         rows = {
-            "shmfast": version("shmfast"),
+            "shmfast": shmfast.__version__,
             "instruction sets": ", ".join(_native.supported_isas()),
             "CPUs": _native.available_cpus(),
+            "GPU merge": "the CUDA kernel" if cuda_merge() else "torch.where (built without nvcc)",
         }
     else:
         engine = api.load(args.model)

@@ -30,6 +30,14 @@ class FourierMatrices(NamedTuple):
     divisor: float
 
 
+def turns(
+    rows: int | npt.NDArray[np.integer], columns: int, length: int
+) -> npt.NDArray[np.complex128]:
+    """exp(-2 pi i r c / length) for each c below `columns`, and each r in or below `rows`."""
+    r = np.arange(rows) if isinstance(rows, int) else rows
+    return np.exp(-2j * np.pi * (r[..., None] * np.arange(columns) % length) / length)
+
+
 def real_form(matrix: npt.NDArray[np.complex128]) -> Array:
     """The real matrix that acts on stacked (real, imaginary) parts as `matrix` does."""
     return np.block([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]])
@@ -37,22 +45,19 @@ def real_form(matrix: npt.NDArray[np.complex128]) -> Array:
 
 def fourier_matrices(rows: int, samples: int, fine: int) -> FourierMatrices:
     coarse = samples // fine
-    p, q, j = np.arange(coarse // 2 + 1), np.arange(fine), np.arange(fine)
+    p, q = np.arange(coarse // 2 + 1), np.arange(fine)
 
-    def turn(numerator: npt.NDArray[np.integer], length: int) -> npt.NDArray[np.complex128]:
-        return np.exp(-2j * np.pi * (numerator % length) / length)
-
-    first = turn(np.outer(p, np.arange(coarse)), coarse)
+    first = turns(p, coarse, coarse)
     first_real = np.stack([first.real, first.imag], axis=1).reshape(-1, coarse)
 
     k = p[:, None] + coarse * q
-    second = real_form(turn(k[:, :, None] * j, samples)).reshape(len(p), 2, fine, 2 * fine)
+    second = real_form(turns(k, fine, samples)).reshape(len(p), 2, fine, 2 * fine)
     second[:, 1] *= np.where(k > samples // 2, -1, 1)[:, :, None]
     # A bin stands for its negative too, unless that is also among the bins, as at both ends of p.
     # The imaginary parts at zero and Nyquist have no effect on a real signal, so they drop out.
     counts = np.where((p == 0) | (p == coarse // 2), 1, 2)[:, None, None]
     second_real = second.transpose(0, 2, 1, 3).reshape(len(p), 2 * fine, 2 * fine)
-    across = real_form(turn(np.outer(np.arange(rows), np.arange(rows)), rows))
+    across = real_form(turns(rows, rows, rows))
 
     # float16 ends at 65,504. A power of 3/4 leaves as much room above a pure tone, which grows with
     # the length, as below noise, which grows with its root.

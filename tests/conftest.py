@@ -1,13 +1,14 @@
-import hypothesis
+import os
+
 import pytest
 
 import shmfast
 
 from conformance import CASES
-from helpers import EXAMPLES
+from helpers import DEVICE, EXAMPLES
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-hypothesis.settings.load_profile("seeded")
+if DEVICE == "cpu":
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture

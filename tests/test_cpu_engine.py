@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 
 import shmfast
 from shmfast import _native
 
 from conformance import CASES, TOLERANCES, HATCase, TFGFormerCase, relative_error
-from helpers import compile_for, exactly, tfgformer_cases
+from helpers import compile_for, exactly
+from strategies import example, given, settings, st, tfgformer_cases
 
 ISAS = _native.supported_isas()
 

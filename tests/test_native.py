@@ -12,7 +12,7 @@ from shmfast.folding import fold
 from conformance import SMALL_CASES, TOLERANCES, HATCase, TFGFormerCase
 from helpers import ROOT, exactly
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("native")]
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
 EDGES = [
@@ -65,7 +65,7 @@ def run(command, files, **environment):
 
 
 def test_address_and_undefined_behaviour_sanitizers(files):
-    flags = "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+    flags = "-O1 -DSHMFAST_SANITIZED -fsanitize=address,undefined -fno-sanitize-recover=all"
     program = build(
         "address",
         CMAKE_CXX_COMPILER="clang++",
@@ -77,7 +77,7 @@ def test_address_and_undefined_behaviour_sanitizers(files):
 
 
 def test_thread_sanitizer(files):
-    flags = "-O1 -fsanitize=thread"
+    flags = "-O1 -DSHMFAST_SANITIZED -fsanitize=thread"
     program = build(
         "thread", CMAKE_CXX_COMPILER="clang++", CMAKE_BUILD_TYPE="None", CMAKE_CXX_FLAGS=flags
     )

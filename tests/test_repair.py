@@ -3,8 +3,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from strategies import given, settings, st
 
 import shmfast
 from shmfast import Recording

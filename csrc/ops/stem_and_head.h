@@ -60,10 +60,10 @@ inline void head_and_merge(const Team& team, const TFGFormer& model, Map f, Wind
   for_each_span(team, sensors, kEndSpan, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kHead);
     const int first = span.row * f.columns + span.column;
-    std::memcpy(window.y + first, window.x + first, span.count * sizeof(float));
     for (int i = 0; i < span.count; ++i) {
-      if (is_measured(window.x, window.mask, first + i)) continue;
-      window.y[first + i] = predict(model, f, span.row, span.column + i);
+      window.y[first + i] = merged(window.x, window.mask, first + i, [&]() SHMFAST_LAMBDA {
+        return predict(model, f, span.row, span.column + i);
+      });
     }
   });
 }

@@ -17,9 +17,15 @@
 #error "shmfast supports x86-64 and Arm64"
 #endif
 
+#ifdef SHMFAST_SANITIZED  // instrumenting unrolled tiles takes minutes
+#define SHMFAST_INLINE inline
+#define SHMFAST_LAMBDA
+#define SHMFAST_UNROLL
+#else
 #define SHMFAST_INLINE inline __attribute__((always_inline))
 #define SHMFAST_LAMBDA __attribute__((always_inline))
 #define SHMFAST_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 namespace shmfast::SHMFAST_TARGET {
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from shmfast.architecture import whole_number
 from shmfast.arrays import AnyArray
 from shmfast.backends.cpu import CpuRunner
-from shmfast.errors import BackendUnavailableError
+from shmfast.errors import BackendUnavailableError, require
 from shmfast.self_test import TOLERANCES
 from shmfast.weights import Network
 
@@ -29,6 +29,7 @@ class Options:
     backend: str
     precision: str
     threads: int | None
+    device: str | None = None  # a GPU, such as "cuda:1"; by default the current one
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:
@@ -44,6 +45,9 @@ class Options:
 def make_runner(network: Network, options: Options) -> Runner:
     if options.backend == "cpu":
         return CpuRunner(network, options.precision, options.threads)
+    if options.backend == "triton":
+        module = require("shmfast.backends.triton", "the triton back end", extra="triton")
+        return module.TritonRunner(network, options.precision, options.device)
     raise BackendUnavailableError(
         f"this version of shmfast has no {options.backend} back end; pass backend='cpu'"
     )

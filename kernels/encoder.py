@@ -1,0 +1,76 @@
+"""All of HAT's layer that follows attention, and the next layer's q, k and v, in one launch."""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from shmfast.kernels.blocks import row, times
+from shmfast.kernels.launch import Affine, Launch, Linear
+from shmfast.kernels.linear import ROW_TILE, store_linear
+
+
+@triton.jit
+def layer_norm(x: tl.tensor, scale: tl.tensor, shift: tl.tensor) -> tl.tensor:
+    x -= tl.sum(x, 1)[:, None] / 64
+    variance = tl.sum(x * x, 1)[:, None] / 64 + 1e-5
+    # NaN if it overflowed, where rsqrt would hide that.
+    return x * (tl.sqrt(variance) / variance) * row(scale, 64) + row(shift, 64)
+
+
+@triton.jit(do_not_specialize=["count"])
+def encoder_layer(
+    tokens: tl.tensor,
+    heads: tl.tensor,
+    qkv: tl.tensor,
+    projection: tl.tensor,
+    projection_bias: tl.tensor,
+    first_scale: tl.tensor,
+    first_shift: tl.tensor,
+    mlp_in: tl.tensor,
+    mlp_in_bias: tl.tensor,
+    mlp_out: tl.tensor,
+    mlp_out_bias: tl.tensor,
+    second_scale: tl.tensor,
+    second_shift: tl.tensor,
+    next_qkv: tl.tensor,  # None in an encoder's last layer
+    next_qkv_bias: tl.tensor,
+    count: tl.int32,
+    TILE: tl.constexpr,
+    STEP: tl.constexpr,
+) -> None:
+    place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
+    at, wanted = place * 64 + tl.arange(0, 64)[None, :], place < count
+    x = tl.load(tokens + at, wanted, other=0.0).to(tl.float32) + row(projection_bias, 64)
+    x = times(tl.load(heads + at, wanted, other=0.0), projection, x, 64, 64)
+    x = layer_norm(x, first_scale, first_shift)
+
+    total = x + row(mlp_out_bias, 64)
+    for first in range(0, 256, STEP):
+        hidden = times(x, mlp_in + first, None, STEP, 256) + row(mlp_in_bias + first, STEP)
+        total = times(tl.maximum(hidden, 0), mlp_out + first * 64, total, 64, 64)
+    x = layer_norm(total, second_scale, second_shift)
+    tl.store(tokens + at, x, wanted)
+    if next_qkv is not None:
+        store_linear(x, qkv + place * 192, wanted, next_qkv, next_qkv_bias, 192)
+
+
+class EncoderWeights(NamedTuple):
+    projection: Linear
+    attention_norm: Affine
+    mlp_in: Linear
+    mlp_out: Linear
+    mlp_norm: Affine
+
+
+def encoder_launch(
+    tokens: Tensor, heads: Tensor, qkv: Tensor, layer: EncoderWeights, next_qkv: Linear | None
+) -> Launch:
+    count = tokens.shape[:2].numel()
+    weights = [tensor for part in (*layer, next_qkv or (None, None)) for tensor in part]
+    tile = ROW_TILE * 2 // tokens.element_size()
+    arguments = (tokens, heads, qkv, *weights, count)
+    return Launch(
+        encoder_layer, (triton.cdiv(count, tile),), arguments, {"TILE": tile, "STEP": tile}
+    )

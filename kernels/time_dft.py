@@ -1,0 +1,154 @@
+"""The real DFT along time and its inverse, each as two matmuls with twiddles between them.
+
+Time is factored as t = FINE * i + j and frequency as k = p + COARSE * q. A real signal needs only
+q < FINE / 2, and the Nyquist bin, which is an alternating sum. A spectrum is
+(rows of windows, SAMPLES / 2 + 1, real and imaginary, channels). Each stage is scaled by its length
+to the power -3/4 going forward and -1/4 coming back, which keeps float16 in range.
+"""
+
+import triton
+import triton.language as tl
+
+from shmfast.kernels.blocks import dot
+
+
+@triton.jit
+def complex_tile(
+    table: tl.tensor, at: tl.tensor, PART: tl.constexpr
+) -> "tuple[tl.tensor, tl.tensor]":
+    return tl.load(table + at), tl.load(table + PART + at)
+
+
+@triton.jit
+def complex_dot(
+    a_re: tl.tensor, a_im: tl.tensor, b_re: tl.tensor, b_im: tl.tensor, DTYPE: tl.constexpr
+) -> "tuple[tl.tensor, tl.tensor]":
+    re = dot(a_re, b_re, -dot(a_im, b_im, None, DTYPE), DTYPE)
+    return re, dot(a_re, b_im, dot(a_im, b_re, None, DTYPE), DTYPE)
+
+
+@triton.jit
+def samples_at(
+    CHANNELS: tl.constexpr,
+    GROUP: tl.constexpr,
+    FINE: tl.constexpr,
+    COARSE: tl.constexpr,
+    P: tl.constexpr,
+) -> "tuple[tl.tensor, tl.tensor, tl.tensor]":
+    """This program's samples as ((j, channel), i): where they are, which exist, and their channel."""
+    pair, i = tl.arange(0, FINE * GROUP)[:, None], tl.arange(0, P)[None, :]
+    channel = tl.program_id(1) * GROUP + pair % GROUP
+    time = tl.program_id(0) * (FINE * COARSE) + i * FINE + pair // GROUP
+    return time * CHANNELS + channel, i < COARSE, channel
+
+
+@triton.jit
+def bins_at(
+    CHANNELS: tl.constexpr,
+    GROUP: tl.constexpr,
+    FINE: tl.constexpr,
+    COARSE: tl.constexpr,
+    P: tl.constexpr,
+    Q: tl.constexpr,
+) -> "tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]":
+    """This program's bins as (q, channel, p): where they are, which exist, k, and Nyquist's place."""
+    q, p = tl.arange(0, Q)[:, None, None], tl.arange(0, P)[None, None, :]
+    start = tl.program_id(0) * (FINE * COARSE + 2) * CHANNELS + tl.program_id(1) * GROUP
+    channel, k = start + tl.arange(0, GROUP), q * COARSE + p
+    at = channel[None, :, None] + k * (2 * CHANNELS)
+    return at, (q < FINE // 2) & (p < COARSE), k, channel + FINE * COARSE * CHANNELS
+
+
+@triton.jit
+def time_dft(
+    x: tl.tensor,
+    spectrum: tl.tensor,
+    coarse: tl.tensor,  # (2, i, p)
+    twiddles: tl.tensor,  # (2, j, p)
+    fine: tl.tensor,  # (2, q, j)
+    CHANNELS: tl.constexpr,
+    GROUP: tl.constexpr,  # channels in one program
+    FINE: tl.constexpr,
+    COARSE: tl.constexpr,
+    P: tl.constexpr,  # COARSE and FINE / 2, padded for the tensor cores
+    Q: tl.constexpr,
+) -> None:
+    DTYPE: tl.constexpr = spectrum.dtype.element_ty
+    j, p, q = tl.arange(0, FINE), tl.arange(0, P), tl.arange(0, Q)
+    at, exists, _ = samples_at(CHANNELS, GROUP, FINE, COARSE, P)
+    samples = tl.load(x + at, exists, other=0.0)
+
+    by_re, by_im = complex_tile(coarse, p[:, None] * P + p[None, :], P * P)
+    re = dot(samples, by_re, None, DTYPE).reshape(FINE, GROUP, P) * COARSE**-0.75
+    im = dot(samples, by_im, None, DTYPE).reshape(FINE, GROUP, P) * COARSE**-0.75
+    signs = tl.where(p[None, None, :] == 0, 1.0 - 2 * (j[:, None, None] % 2), 0.0)
+    nyquist = tl.sum(tl.sum(re * signs, 2), 0) * FINE**-0.75
+
+    by_re, by_im = complex_tile(twiddles, j[:, None, None] * P + p[None, None, :], FINE * P)
+    turned_re = (re * by_re - im * by_im).to(DTYPE).reshape(FINE, GROUP * P)
+    turned_im = (re * by_im + im * by_re).to(DTYPE).reshape(FINE, GROUP * P)
+    by_re, by_im = complex_tile(fine, q[:, None] * FINE + j[None, :], Q * FINE)
+    re, im = complex_dot(by_re, by_im, turned_re, turned_im, DTYPE)
+
+    at, exists, _, nyquist_at = bins_at(CHANNELS, GROUP, FINE, COARSE, P, Q)
+    tl.store(spectrum + at, re.reshape(Q, GROUP, P) * FINE**-0.75, exists)
+    tl.store(spectrum + at + CHANNELS, im.reshape(Q, GROUP, P) * FINE**-0.75, exists)
+    tl.store(spectrum + nyquist_at, nyquist)
+    tl.store(spectrum + nyquist_at + CHANNELS, tl.full((GROUP,), 0, DTYPE))
+
+
+@triton.jit
+def store_gated(
+    gated: tl.tensor,
+    x: tl.tensor,
+    out: tl.tensor,
+    skip: tl.tensor,
+    at: tl.tensor,
+    exists: tl.tensor,
+    channel: tl.tensor,
+) -> None:
+    """out = gated, or with a skip, out += skip * x + gated."""
+    if skip is not None:
+        gated += tl.load(skip + channel) * tl.load(x + at, exists, other=0.0).to(tl.float32)
+        gated += tl.load(out + at, exists, other=0.0).to(tl.float32)
+    tl.store(out + at, gated, exists)
+
+
+@triton.jit
+def inverse_time_dft(
+    spectrum: tl.tensor,
+    x: tl.tensor,
+    out: tl.tensor,
+    skip: tl.tensor,
+    coarse: tl.tensor,
+    twiddles: tl.tensor,
+    fine: tl.tensor,
+    CHANNELS: tl.constexpr,
+    GROUP: tl.constexpr,
+    FINE: tl.constexpr,
+    COARSE: tl.constexpr,
+    P: tl.constexpr,
+    Q: tl.constexpr,
+) -> None:
+    DTYPE: tl.constexpr = spectrum.dtype.element_ty
+    j, p, q = tl.arange(0, FINE), tl.arange(0, P), tl.arange(0, Q)
+    at, exists, k, nyquist_at = bins_at(CHANNELS, GROUP, FINE, COARSE, P, Q)
+    # Every bin but the first stands for its negative too: halve that one, and double the sum.
+    counts = tl.where(k == 0, 0.5, 1.0).to(DTYPE)
+    re = (tl.load(spectrum + at, exists, other=0.0) * counts).reshape(Q, GROUP * P)
+    im = tl.load(spectrum + at + CHANNELS, exists, other=0.0).reshape(Q, GROUP * P)
+
+    by_re, by_im = complex_tile(fine, q[None, :] * FINE + j[:, None], Q * FINE)
+    re, im = complex_dot(by_re, -by_im, re, im, DTYPE)
+    re, im = re.reshape(FINE, GROUP, P), im.reshape(FINE, GROUP, P)
+    signs = tl.where(p[None, None, :] == 0, 0.5 - j[:, None, None] % 2, 0.0)
+    re += signs * tl.load(spectrum + nyquist_at).to(tl.float32)[None, :, None]
+
+    by_re, by_im = complex_tile(twiddles, j[:, None, None] * P + p[None, None, :], FINE * P)
+    turned_re = ((re * by_re + im * by_im) * FINE**-0.25).to(DTYPE).reshape(FINE * GROUP, P)
+    turned_im = ((im * by_re - re * by_im) * FINE**-0.25).to(DTYPE).reshape(FINE * GROUP, P)
+    by_re, by_im = complex_tile(coarse, p[:, None] * P + p[None, :], P * P)
+    samples = dot(turned_re, by_re, dot(turned_im, by_im, None, DTYPE), DTYPE) * (2 * COARSE**-0.25)
+
+    at, exists, channel = samples_at(CHANNELS, GROUP, FINE, COARSE, P)
+    store_gated(samples, x, out, skip, at, exists, channel)

@@ -1,0 +1,50 @@
+"""Every launch compiles for real GPUs, within their limits. Nothing here runs on one."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from helpers import ROOT
+
+pytestmark = pytest.mark.slow
+
+# `make test-slow` installs the oldest supported Triton here; the environment has the newest.
+OLDEST = ROOT / "build" / "triton-3.6"
+RTX_4090_SHARED_MEMORY = 99 * 1024
+
+
+def compiled(triton, architecture, precision, sizes):
+    environment = os.environ | {"TRITON_INTERPRET": "0"}
+    if triton == "3.6":
+        assert (OLDEST / "triton").is_dir(), "run `make test-slow`"
+        environment["PYTHONPATH"] = str(OLDEST)
+    command = [
+        sys.executable,
+        Path(__file__).with_name("gpu_compile.py"),
+        architecture,
+        precision,
+        sizes,
+    ]
+    output = subprocess.check_output(command, env=environment, text=True)
+    return [json.loads(line) for line in output.splitlines()]
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+@pytest.mark.parametrize("architecture", ["87", "89", "90"])
+@pytest.mark.parametrize("triton", ["3.6", "newest"])
+def test_the_articles_sizes(triton, architecture, precision):
+    kernels = compiled(triton, architecture, precision, "articles")
+    assert len({kernel["name"] for kernel in kernels}) >= 17
+    assert [k for k in kernels if k["shared"] > RTX_4090_SHARED_MEMORY or k["spilled"]] == []
+    assert [k for k in kernels if k["matmuls"] != k["tensor_cores"] or k["scalar_matmuls"]] == []
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+@pytest.mark.parametrize("triton", ["3.6", "newest"])
+def test_the_extreme_sizes_fit_an_rtx_4090(triton, precision):
+    kernels = compiled(triton, "89", precision, "extremes")
+    assert max(kernel["shared"] for kernel in kernels) <= RTX_4090_SHARED_MEMORY

@@ -76,7 +76,7 @@ def compare(title: str, architecture: Architecture, args: argparse.Namespace) ->
             f"| {sum(workload.flops.values()) / median / peak:.0%} |"
         )
     print(
-        f"\n{profile_table(CpuRunner(network, 'float32', args.threads), workload, peak)}",
+        f"\n{profile_table(CpuRunner(network, args.threads), workload, peak)}",
         flush=True,
     )
 

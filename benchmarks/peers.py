@@ -39,7 +39,7 @@ def _torch_modules(job: Job) -> dict[str, Any]:
 
     torch.set_num_threads(job.threads)
     torch.set_flush_denormal(True)
-    network = read_model(job.model).network
+    network = read_model(job.model).trainable()
     if not isinstance(network.architecture, TFGFormerArchitecture):
         return {"fused attention": reference(network)}
     last: Any = {"memory_format": torch.channels_last}

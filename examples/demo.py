@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
+from matplotlib import mlab
 from matplotlib.figure import Figure
 
 import shmfast
@@ -37,13 +38,11 @@ def plot(truth: Samples, repaired: Samples, lost: npt.NDArray[np.bool_], path: P
         ("lost samples as zeros", np.where(lost, 0, truth), "C0", 1),
         ("repaired", repaired, "C3", 1),
     ):
-        spectrum.psd(
-            samples[:, channel], 512, RATE, noverlap=256, label=label, color=color, lw=width
-        )
-    spectrum.set(
-        title="The whole excerpt", xlabel="frequency (Hz)", ylabel="PSD (dB/Hz)", xlim=(0.5, 8)
-    )
-    spectrum.legend(loc="upper right")
+        power, hertz = mlab.psd(samples[:, channel], NFFT=512, Fs=RATE, noverlap=256)
+        band = (hertz >= 0.5) & (hertz <= 8)
+        spectrum.semilogy(hertz[band], power[band], label=label, color=color, linewidth=width)
+    spectrum.set(title="The whole excerpt", xlabel="frequency (Hz)", ylabel="power density")
+    spectrum.legend(loc="upper center")
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)
 

@@ -5,10 +5,10 @@ import math
 import torch
 import triton
 import triton.language as tl
-from torch import Tensor
-
 from shmfast.kernels.blocks import neighbour
 from shmfast.kernels.launch import Launch, check_operands, run_all
+from torch import Tensor
+
 from shmfast.reference import ops
 
 

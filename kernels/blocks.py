@@ -7,7 +7,7 @@ import triton.language as tl
 @triton.jit
 def dot(a: tl.tensor, b: tl.tensor, total: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
     """total + a @ b on tensor cores; `total` may be None."""
-    if DTYPE == tl.float16:
+    if tl.float16 == DTYPE:
         return tl.dot(a.to(DTYPE), b.to(DTYPE), total)
     else:
         # Three TF32 products keep float32's accuracy. The default, one, is off by 3e-4.

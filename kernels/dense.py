@@ -1,12 +1,11 @@
-"""One layer of the dense block: BatchNorm, LeakyReLU and a 3x3 convolution that appends 8 channels."""
+"""A dense layer: BatchNorm, LeakyReLU and a 3x3 convolution that appends 8 channels."""
 
 import triton
 import triton.language as tl
-from torch import Tensor
-
 from shmfast.kernels.blocks import dot, leaky_relu, neighbour
 from shmfast.kernels.ends import MAP_TILE
 from shmfast.kernels.launch import Affine, Launch, Linear
+from torch import Tensor
 
 
 @triton.jit

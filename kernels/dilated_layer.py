@@ -1,11 +1,9 @@
-"""One layer of the dilated transformer, in two launches: only reading neighbours needs a barrier."""
+"""A dilated transformer layer in two launches: only reading neighbours needs a barrier."""
 
 from typing import NamedTuple
 
 import triton
 import triton.language as tl
-from torch import Tensor
-
 from shmfast.kernels.attention import attend
 from shmfast.kernels.blocks import gelu, neighbour, row
 from shmfast.kernels.launch import Launch, Linear
@@ -18,6 +16,7 @@ from shmfast.kernels.tokens import (
     normalise,
     store_tokens,
 )
+from torch import Tensor
 
 
 @triton.jit
@@ -103,7 +102,7 @@ def layer_launches(
     layer: LayerWeights,
     finish: tuple[Tensor, Linear] | None = None,
 ) -> list[Launch]:
-    """With `finish`, a map and the patch weights, the result goes to that map and not to `after`."""
+    """With `finish`, a map and the patch weights, the result goes there and not to `after`."""
     batch, rows, columns, _ = before.shape
     grid = (batch * rows * columns // TOKEN_TILE,)
     sizes = {"ROWS": rows, "COLUMNS": columns, "TILE": TOKEN_TILE}

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import triton
 import triton.language as tl
-from torch import Tensor
-
 from shmfast.kernels.blocks import row, times
 from shmfast.kernels.launch import Affine, Launch, Linear
 from shmfast.kernels.linear import ROW_TILE, store_linear
+from torch import Tensor
 
 
 @triton.jit

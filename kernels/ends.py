@@ -2,10 +2,9 @@
 
 import triton
 import triton.language as tl
-from torch import Tensor
-
 from shmfast.kernels.blocks import leaky_relu, neighbour, row
 from shmfast.kernels.launch import Affine, Launch, Linear
+from torch import Tensor
 
 # The smallest map has this many positions, and every other a multiple.
 MAP_TILE = 128

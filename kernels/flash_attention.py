@@ -2,10 +2,9 @@
 
 import triton
 import triton.language as tl
-from torch import Tensor
-
 from shmfast.kernels.blocks import dot
 from shmfast.kernels.launch import Launch
+from torch import Tensor
 
 QUERY_TILE, KEY_TILE = 128, 64
 

@@ -2,11 +2,10 @@
 
 import triton
 import triton.language as tl
-from torch import Tensor
-
 from shmfast.kernels.blocks import gelu, row, times
 from shmfast.kernels.ends import MAP_TILE
 from shmfast.kernels.launch import Launch, Linear
+from torch import Tensor
 
 
 @triton.jit

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import triton
 import triton.language as tl
-from torch import Tensor
-
 from shmfast.kernels.blocks import row
 from shmfast.kernels.launch import Launch, Linear
 from shmfast.kernels.linear import ROW_TILE
+from torch import Tensor
 
 
 @triton.jit

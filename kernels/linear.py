@@ -2,10 +2,9 @@
 
 import triton
 import triton.language as tl
-from torch import Tensor
-
 from shmfast.kernels.blocks import row, times
 from shmfast.kernels.launch import Launch, Linear
+from torch import Tensor
 
 ROW_TILE = 64
 

@@ -1,12 +1,11 @@
-"""From a map to tokens and back. A patch is a run of 4 samples x 32 channels in each of two rows."""
+"""From a map to tokens and back. A patch is 4 samples x 32 channels in each of two rows."""
 
 import triton
 import triton.language as tl
-from torch import Tensor
-
 from shmfast.kernels.blocks import row
 from shmfast.kernels.launch import Launch, Linear
 from shmfast.kernels.tokens import TOKEN_TILE, add_to_tokens, from_tokens, normalise, store_tokens
+from torch import Tensor
 
 
 @triton.jit

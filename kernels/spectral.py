@@ -12,9 +12,6 @@ import numpy.typing as npt
 import torch
 import triton
 import triton.language as tl
-from torch import Tensor
-
-from shmfast.fourier import turns
 from shmfast.kernels.blocks import dot, gelu
 from shmfast.kernels.launch import Launch, check_operands, run_all
 from shmfast.kernels.time_dft import (
@@ -24,6 +21,9 @@ from shmfast.kernels.time_dft import (
     store_gated,
     time_dft,
 )
+from torch import Tensor
+
+from shmfast.fourier import turns
 from shmfast.reference import ops
 
 # The shortest side of a matmul on tensor cores.
@@ -31,44 +31,30 @@ _SIDE = 16
 
 
 @triton.jit
-def gate_spectrum(
-    re: tl.tensor,  # (sensors, bins x channels), already transformed along time
+def gate_frequencies(
+    re: tl.tensor,  # (frequencies, bins x channels), fresh from the DFT along sensors
     im: tl.tensor,
-    sensors: tl.tensor,
     w1: tl.tensor,
     w2: tl.tensor,
     HEIGHT: tl.constexpr,
     SAMPLES: tl.constexpr,
     CHANNELS: tl.constexpr,
-    STEP: tl.constexpr,  # frequencies along sensors at a time, which bounds shared memory
 ) -> "tuple[tl.tensor, tl.tensor]":
+    """GELU(z · w1) · w2, with the scales of both DFTs along sensors."""
     DTYPE: tl.constexpr = w1.dtype.element_ty
-    H: tl.constexpr = re.shape[0]
-    WIDE: tl.constexpr = re.shape[1]
-    TALL: tl.constexpr = STEP * WIDE // CHANNELS
+    TALL: tl.constexpr = re.shape[0] * re.shape[1] // CHANNELS
     DIVISOR: tl.constexpr = (HEIGHT * SAMPLES) ** 0.75
-    sensor, channel = tl.arange(0, H), tl.arange(0, CHANNELS)
-    square = channel[:, None] * CHANNELS + channel[None, :]
-    out_re, out_im = tl.full((H, WIDE), 0, tl.float32), tl.full((H, WIDE), 0, tl.float32)
-    # Hoisting the weights out of this loop would keep them in shared memory throughout.
-    for first in tl.range(0, H, STEP, disable_licm=True):
-        frequency = first + tl.arange(0, STEP)
-        by_re, by_im = complex_tile(sensors, frequency[:, None] * H + sensor[None, :], H * H)
-        z_re, z_im = complex_dot(by_re, by_im, re, im, DTYPE)
-        z_re = (z_re * HEIGHT**-0.75).to(DTYPE).reshape(TALL, CHANNELS)
-        z_im = (z_im * HEIGHT**-0.75).to(DTYPE).reshape(TALL, CHANNELS)
+    square = tl.arange(0, CHANNELS)[:, None] * CHANNELS + tl.arange(0, CHANNELS)[None, :]
+    z_re = (re * HEIGHT**-0.75).to(DTYPE).reshape(TALL, CHANNELS)
+    z_im = (im * HEIGHT**-0.75).to(DTYPE).reshape(TALL, CHANNELS)
 
-        by_re, by_im = complex_tile(w1, square, CHANNELS * CHANNELS)
-        z_re, z_im = complex_dot(z_re, z_im, by_re, by_im, DTYPE)
-        z_re, z_im = gelu(z_re * DIVISOR) * (1 / DIVISOR), gelu(z_im * DIVISOR) * (1 / DIVISOR)
-        by_re, by_im = complex_tile(w2, square, CHANNELS * CHANNELS)
-        z_re, z_im = complex_dot(z_re, z_im, by_re, by_im, DTYPE)
-
-        z_re, z_im = z_re.to(DTYPE).reshape(STEP, WIDE), z_im.to(DTYPE).reshape(STEP, WIDE)
-        by_re, by_im = complex_tile(sensors, sensor[:, None] * H + frequency[None, :], H * H)
-        z_re, z_im = complex_dot(by_re, -by_im, z_re, z_im, DTYPE)
-        out_re, out_im = out_re + z_re, out_im + z_im
-    return out_re * HEIGHT**-0.25, out_im * HEIGHT**-0.25
+    by_re, by_im = complex_tile(w1, square, CHANNELS * CHANNELS)
+    z_re, z_im = complex_dot(z_re, z_im, by_re, by_im, DTYPE)
+    z_re, z_im = gelu(z_re * DIVISOR) * (1 / DIVISOR), gelu(z_im * DIVISOR) * (1 / DIVISOR)
+    by_re, by_im = complex_tile(w2, square, CHANNELS * CHANNELS)
+    z_re, z_im = complex_dot(z_re, z_im, by_re, by_im, DTYPE)
+    z_re, z_im = (z_re * HEIGHT**-0.25).to(DTYPE), (z_im * HEIGHT**-0.25).to(DTYPE)
+    return z_re.reshape(re.shape), z_im.reshape(re.shape)
 
 
 @triton.jit
@@ -80,21 +66,40 @@ def gate_bins(
     HEIGHT: tl.constexpr,
     SAMPLES: tl.constexpr,
     CHANNELS: tl.constexpr,
-    STEP: tl.constexpr,
+    STEP: tl.constexpr,  # rows at a time, which bounds registers and shared memory
     BAND: tl.constexpr,  # rows in one program: one window's, or several short windows'
     H: tl.constexpr,  # BAND, padded
     BINS: tl.constexpr,  # in one row of the map
     TOGETHER: tl.constexpr,
 ) -> None:
+    DTYPE: tl.constexpr = w1.dtype.element_ty
     TILES: tl.constexpr = (BINS + TOGETHER - 1) // TOGETHER
-    sensor, pair = tl.arange(0, H)[:, None], tl.arange(0, TOGETHER * CHANNELS)[None, :]
+    WIDE: tl.constexpr = TOGETHER * CHANNELS
+    sensor, step, pair = tl.arange(0, H)[:, None], tl.arange(0, STEP), tl.arange(0, WIDE)[None, :]
     band, k = tl.program_id(0) // TILES, tl.program_id(0) % TILES * TOGETHER + pair // CHANNELS
-    at = spectrum + ((band * BAND + sensor) * BINS + k) * (2 * CHANNELS) + pair % CHANNELS
-    exists = (sensor < BAND) & (k < BINS)
-    re, im = tl.load(at, exists, other=0.0), tl.load(at + CHANNELS, exists, other=0.0)
-    re, im = gate_spectrum(re, im, sensors, w1, w2, HEIGHT, SAMPLES, CHANNELS, STEP)
-    tl.store(at, re, exists)
-    tl.store(at + CHANNELS, im, exists)
+    top = spectrum + (band * BAND * BINS + k) * (2 * CHANNELS) + pair % CHANNELS
+
+    out_re, out_im = tl.full((H, WIDE), 0, tl.float32), tl.full((H, WIDE), 0, tl.float32)
+    # Hoisting the weights out of this loop would hold them on chip throughout.
+    for frequency in tl.range(0, BAND, STEP, disable_licm=True):
+        re, im = tl.full((STEP, WIDE), 0, tl.float32), tl.full((STEP, WIDE), 0, tl.float32)
+        for first in range(0, BAND, STEP):
+            rows = first + step[:, None]
+            part, there = top + rows * (BINS * 2 * CHANNELS), (rows < BAND) & (k < BINS)
+            z_re, z_im = tl.load(part, there, other=0.0), tl.load(part + CHANNELS, there, other=0.0)
+            tile = (frequency + step[:, None]) * H + first + step[None, :]
+            by_re, by_im = complex_tile(sensors, tile, H * H)
+            z_re, z_im = complex_dot(by_re, by_im, z_re, z_im, DTYPE)
+            re, im = re + z_re, im + z_im
+        re, im = gate_frequencies(re, im, w1, w2, HEIGHT, SAMPLES, CHANNELS)
+        back_re, back_im = complex_tile(sensors, sensor * H + frequency + step[None, :], H * H)
+        re, im = complex_dot(back_re, -back_im, re, im, DTYPE)
+        out_re, out_im = out_re + re, out_im + im
+
+    tl.debug_barrier()  # every warp has read the bins that are now overwritten
+    at, exists = top + sensor * (BINS * 2 * CHANNELS), (sensor < BAND) & (k < BINS)
+    tl.store(at, out_re, exists)
+    tl.store(at + CHANNELS, out_im, exists)
 
 
 @triton.jit
@@ -109,7 +114,6 @@ def gate_window(
     HEIGHT: tl.constexpr,
     SAMPLES: tl.constexpr,
     CHANNELS: tl.constexpr,
-    STEP: tl.constexpr,
     BAND: tl.constexpr,
     H: tl.constexpr,
     ACROSS: tl.constexpr,  # windows in one row of the map
@@ -132,9 +136,14 @@ def gate_window(
         )
         z = z.to(DTYPE).reshape(8, 2, H, CHANNELS).permute(2, 0, 3, 1)
         re, im = z.reshape(H, 8 * CHANNELS, 2).split()
-        re, im = gate_spectrum(re, im, sensors, w1, w2, HEIGHT, SAMPLES, CHANNELS, STEP)
+        by_re, by_im = complex_tile(
+            sensors, tl.arange(0, H)[:, None] * H + tl.arange(0, H)[None, :], H * H
+        )
+        re, im = complex_dot(by_re, by_im, re, im, DTYPE)
+        re, im = gate_frequencies(re, im, w1, w2, HEIGHT, SAMPLES, CHANNELS)
+        re, im = complex_dot(by_re, -by_im, re, im, DTYPE)
         z = tl.join(re.to(DTYPE), im.to(DTYPE)).reshape(H, 8, CHANNELS, 2).permute(1, 3, 0, 2)
-        # A bin stands for its negative too, but for zero and Nyquist. Those beyond count for nothing.
+        # A bin stands for its negative too, but for zero and Nyquist. Later ones count for none.
         counts = (k <= SAMPLES // 2).to(DTYPE) + ((k > 0) & (k < SAMPLES // 2)).to(DTYPE)
         inverse = tl.load(direct + basis[None, :] + t[:, None]) * counts[None, :]
         gated = dot(inverse, z.reshape(16, H * CHANNELS), gated, DTYPE)
@@ -163,7 +172,8 @@ class SpectralPlan:
         stacked = np.kron(np.eye(self._band // height), turns(height, height, height))
         self._sensors = self._table(stacked, padded, padded)
         self._sizes = {"HEIGHT": height, "SAMPLES": width, "CHANNELS": channels, "BAND": self._band}
-        self._sizes |= {"H": padded, "STEP": padded if padded <= _SIDE * room else _SIDE}
+        self._sizes["H"], self._step = padded, min(padded, _SIDE * room)
+        self._bin_warps = 4 if padded <= 32 else 8
         self._together = max(1, 1024 * room // (padded * channels))
 
         # In float32, even the smallest window overflows an RTX 4090's shared memory.
@@ -179,13 +189,13 @@ class SpectralPlan:
             self._table(turns(fine, coarse, width), fine, p, torch.float32),
             self._table(turns(fine // 2, fine, fine), q, fine),
         ]
-        group = min(channels, max(1, 2048 * room // (fine * p)))
+        group = min(4 * room, max(1, 2048 * room // (fine * p)))
         self._time_sizes = {"CHANNELS": channels, "GROUP": group, "FINE": fine, "COARSE": coarse}
         self._time_sizes |= {"P": p, "Q": q}
 
     def _table(
         self,
-        values: npt.NDArray[np.complex128],
+        values: npt.NDArray[np.complexfloating],
         rows: int,
         columns: int,
         dtype: torch.dtype | None = None,
@@ -215,10 +225,10 @@ class SpectralPlan:
         groups = self._time_sizes["CHANNELS"] // self._time_sizes["GROUP"]
         by_rows = (len(x) * self._rows * self._across, groups)
         by_bins = (bands * triton.cdiv(self._bins, self._together),)
-        sizes = self._sizes | {"BINS": self._bins, "TOGETHER": self._together}
+        sizes = self._sizes | {"BINS": self._bins, "TOGETHER": self._together, "STEP": self._step}
         return [
             Launch(time_dft, by_rows, (x, spectrum, *self._time), self._time_sizes, warps=8),
-            Launch(gate_bins, by_bins, (spectrum, *gating), sizes, stages=1),
+            Launch(gate_bins, by_bins, (spectrum, *gating), sizes, warps=self._bin_warps, stages=1),
             Launch(
                 inverse_time_dft,
                 by_rows,
@@ -235,7 +245,7 @@ _cached_plan = functools.lru_cache(maxsize=16)(SpectralPlan)
 def spectral_gate(
     x: Tensor, w1: Tensor, w2: Tensor, window: tuple[int, int] | None = None
 ) -> Tensor:
-    """irfft2(GELU(rfft2(x) · w1) · w2) on each window of x, which is (batch, channels, rows, samples).
+    """irfft2(GELU(rfft2(x) · w1) · w2) on each window of x, (batch, channels, rows, samples).
 
     w1 and w2 are complex (in, out), for 16 or 32 channels. GELU acts on the real and imaginary
     parts separately. A window is at most 128 rows by a power of two from 16 to 4,096 samples, tiles
@@ -259,9 +269,9 @@ def spectral_gate(
     out = torch.empty_like(last)
     if x.numel():
         plan = _cached_plan((rows, samples, channels), (height, width), x.dtype, x.device)
-        parts = (torch.stack([w.real, w.imag]).to(x.dtype).contiguous() for w in (w1, w2))
+        w1, w2 = (torch.stack([w.real, w.imag]).to(x.dtype).contiguous() for w in (w1, w2))
         run_all(
-            plan.launches(last, out, x.new_empty(plan.spectrum_size(batch)), *parts, None), x.device
+            plan.launches(last, out, x.new_empty(plan.spectrum_size(batch)), w1, w2, None), x.device
         )
     return out.permute(0, 3, 1, 2)
 

@@ -8,7 +8,6 @@ to the power -3/4 going forward and -1/4 coming back, which keeps float16 in ran
 
 import triton
 import triton.language as tl
-
 from shmfast.kernels.blocks import dot
 
 
@@ -23,8 +22,9 @@ def complex_tile(
 def complex_dot(
     a_re: tl.tensor, a_im: tl.tensor, b_re: tl.tensor, b_im: tl.tensor, DTYPE: tl.constexpr
 ) -> "tuple[tl.tensor, tl.tensor]":
-    re = dot(a_re, b_re, -dot(a_im, b_im, None, DTYPE), DTYPE)
-    return re, dot(a_re, b_im, dot(a_im, b_re, None, DTYPE), DTYPE)
+    # In this order, only one part of `a` needs to be in registers at a time.
+    re, im = dot(a_im, b_im, None, DTYPE), dot(a_im, b_re, None, DTYPE)
+    return dot(a_re, b_re, -re, DTYPE), dot(a_re, b_im, im, DTYPE)
 
 
 @triton.jit
@@ -35,7 +35,7 @@ def samples_at(
     COARSE: tl.constexpr,
     P: tl.constexpr,
 ) -> "tuple[tl.tensor, tl.tensor, tl.tensor]":
-    """This program's samples as ((j, channel), i): where they are, which exist, and their channel."""
+    """This program's samples as ((j, channel), i): their places, which exist, their channel."""
     pair, i = tl.arange(0, FINE * GROUP)[:, None], tl.arange(0, P)[None, :]
     channel = tl.program_id(1) * GROUP + pair % GROUP
     time = tl.program_id(0) * (FINE * COARSE) + i * FINE + pair // GROUP
@@ -51,7 +51,7 @@ def bins_at(
     P: tl.constexpr,
     Q: tl.constexpr,
 ) -> "tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]":
-    """This program's bins as (q, channel, p): where they are, which exist, k, and Nyquist's place."""
+    """This program's bins as (q, channel, p): their places, which exist, k, Nyquist's place."""
     q, p = tl.arange(0, Q)[:, None, None], tl.arange(0, P)[None, None, :]
     start = tl.program_id(0) * (FINE * COARSE + 2) * CHANNELS + tl.program_id(1) * GROUP
     channel, k = start + tl.arange(0, GROUP), q * COARSE + p

@@ -1,10 +1,8 @@
-"""A tile of TFGFormer's tokens. Tile sides are powers of two, so 96 features are held as 64 + 32."""
+"""A tile of TFGFormer's tokens. Tile sides are powers of two, so 96 features are 64 + 32."""
 
 import triton
 import triton.language as tl
-
 from shmfast.kernels.blocks import row, times
-
 
 # Tokens in a program. Every accepted grid holds a whole number of such tiles, and one window of
 # the article's size makes 160 of them, for an RTX 4090's 128 multiprocessors.

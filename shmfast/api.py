@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from shmfast.backends import Options
+from shmfast.backends import Options, precision_of
 from shmfast.engine import Engine
 from shmfast.errors import unsupported
 from shmfast.files import PathLike
@@ -69,11 +69,17 @@ def save(
 
 
 def load(
-    path: PathLike, backend: str = "auto", precision: str = "float32", threads: int | None = None
+    path: PathLike, backend: str = "auto", precision: str | None = None, threads: int | None = None
 ) -> Engine:
     """Make an engine from a model file, and run the file's self-test on it.
 
-    `backend="auto"` is the CPU.
+    `backend="auto"` is the CPU, and the precision defaults to float32. `backend="tensorrt"` also
+    takes an exported engine or ONNX file, which has its own precision.
     """
-    options = Options("cpu" if backend == "auto" else backend, precision, threads)
-    return Engine(read_model(path), options)
+    model = read_model(path)
+    if backend != "tensorrt":
+        model.trainable()  # an export is refused for what it is, before its precision is
+    return Engine(
+        model,
+        Options("cpu" if backend == "auto" else backend, precision_of(model, precision), threads),
+    )

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from shmfast import __version__, commands
+from shmfast.backends import PRECISIONS
 from shmfast.errors import BackendUnavailableError, SelfCheckError
 from shmfast.training.settings import Settings
 
@@ -45,6 +46,21 @@ def _parser() -> argparse.ArgumentParser:
 
     repair = add(commands.repair, files, threads)
     repair.add_argument("--model", metavar="FILE", help="a model file, as `shmfast train` writes")
+
+    repair.add_argument("--backend", choices=list(PRECISIONS), default="cpu")
+    repair.add_argument("--precision", help="float32, or on a GPU float16")
+
+    export = add(commands.export)
+    export.add_argument(
+        "model", metavar="FILE", help="a model file, or for TensorRT an ONNX export"
+    )
+    export.add_argument("-o", "--output", required=True, metavar="OUT", help="the file to write")
+    export.add_argument("--format", required=True, choices=["onnx", "tensorrt"])
+    export.add_argument("--precision", choices=PRECISIONS["tensorrt"], help="default: float32")
+    engine = export.add_argument_group("TensorRT")
+    engine.add_argument("--target", metavar="sm_89", help="build with TensorRT-RTX, needing no GPU")
+    engine.add_argument("--batch", type=int, help="the most items in one pass; more run in parts")
+    engine.add_argument("--segments", type=int, help="HAT's longest input (default: 72, an hour)")
 
     train = add(commands.train, files, threads)
     train.add_argument("--method", choices=["tfgformer"], default="tfgformer")

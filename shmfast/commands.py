@@ -11,12 +11,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 import shmfast
-from shmfast.backends.cuda_merge import cuda_merge
 from shmfast import _native, api, formats, repairing
 from shmfast.architecture import whole_number
+from shmfast.backends import Options
+from shmfast.backends.cuda_merge import cuda_merge
+from shmfast.engine import Engine
 from shmfast.errors import require
 from shmfast.files import check_writable
+from shmfast.model import TensorRTPlan
+from shmfast.model_file import read_model
 from shmfast.training.settings import Settings
+from shmfast.weights import Network
 
 Command = Callable[[Namespace], None]
 
@@ -35,7 +40,7 @@ def repair(args: Namespace) -> None:
         raise ValueError("repair needs --model FILE, which `shmfast train` makes from a recording")
     formats.writer_for(args.output)
     _check_output(args.output, [*args.inputs, args.model])
-    engine = api.load(args.model, threads=args.threads)
+    engine = api.load(args.model, args.backend, args.precision, args.threads)
     recording = formats.read(args.inputs[0], args.rate, args.channels)
     start = time.perf_counter()
     fixed = repairing.repair(recording, engine)
@@ -67,6 +72,22 @@ def train(args: Namespace) -> None:
     print(f"validation error {error:.3f} over hidden samples, where filling with the mean scores 1")
 
 
+def export(args: Namespace) -> None:
+    """Write a model as portable ONNX, or as a TensorRT engine."""
+    from shmfast.export import export_onnx, export_tensorrt
+
+    _check_output(args.output, [args.model])
+    model, for_engine = read_model(args.model), (args.target, args.batch, args.segments)
+    if args.format == "tensorrt":
+        platform = export_tensorrt(model, args.output, args.precision, *for_engine)
+        print(f"wrote {args.output}, for {platform}")
+    elif for_engine != (None, None, None):
+        raise ValueError("--target, --batch and --segments are for TensorRT; ONNX takes any size")
+    else:
+        export_onnx(model, args.output, args.precision)
+        print(f"wrote {args.output}")
+
+
 def bench(args: Namespace) -> None:
     """Time a model on this machine."""
     from shmfast.measuring import report
@@ -85,14 +106,23 @@ def info(args: Namespace) -> None:
             "GPU merge": "the CUDA kernel" if cuda_merge() else "torch.where (built without nvcc)",
         }
     else:
-        engine = api.load(args.model)
-        rows = {"kind": engine.architecture.kind} | dataclasses.asdict(engine.architecture)
-        rows |= {
-            "channels": engine.channels and ", ".join(engine.channels),
-            "units": engine.units and ", ".join(engine.units),
-            "rate": engine.rate and f"{engine.rate:g} Hz",
-            "scaling": engine.scaling and engine.scaling.rule,
-            "self-test": "passed",
-        }
+        rows = _describe(args.model)
     for name, value in rows.items():
         print(f"{name:<18}{'-' if value is None else value}")
+
+
+def _describe(path: str) -> dict[str, object]:
+    model = read_model(path)
+    network, known = model.network, model.metadata
+    rows: dict[str, object] = {"kind": network.architecture.kind}
+    rows |= dataclasses.asdict(network.architecture) | {
+        "channels": known.channels and ", ".join(known.channels),
+        "units": known.units and ", ".join(known.units),
+        "rate": known.rate and f"{known.rate:g} Hz",
+        "scaling": known.scaling and known.scaling.rule,
+    }
+    if isinstance(network, Network):
+        Engine(model, Options("cpu", "float32", None))
+        return rows | {"self-test": "passed"}
+    export = network.platform if isinstance(network, TensorRTPlan) else "ONNX"
+    return rows | {"export": export, "precision": network.precision}

@@ -38,7 +38,7 @@ class Engine:
         self.backend = options.backend
         self.precision = options.precision
         self._model, self._options, self._zeros_are_lost = model, options, zeros_are_lost
-        self._runner = make_runner(model.network, options)
+        self._runner = make_runner(model, options)
         model.self_test.check(
             self.architecture, lambda x: arrays.to_numpy(self._runner(x, None)), self.precision
         )
@@ -68,7 +68,7 @@ class Engine:
     def module(self) -> nn.Module:
         """A new PyTorch module with this engine's weights, to train further or to inspect."""
         return require("shmfast.reference", "a module", extra="torch").reference(
-            self._model.network
+            self._model.trainable()
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -103,7 +103,7 @@ def report(path: str | None, batch: int, threads: int | None, profile: bool) -> 
 
 def _untrained(architecture: Architecture) -> Model:
     network = random_network(architecture)
-    runner = CpuRunner(network, "float32", None)
+    runner = CpuRunner(network, None)
     return Model(network, SelfTest.record(network, lambda x: runner(x, None)))
 
 

@@ -1,63 +1,66 @@
 """The model file: safetensors, with a version, a JSON description and a checksum.
 
-docs/model-file.md specifies it.
+An exported TensorRT engine is the same file with the engine in place of the weights.
+docs/model-file.md specifies both.
 """
 
 from __future__ import annotations
 
 import json
 import zlib
-from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 import safetensors
 import safetensors.numpy
 
-from shmfast.architecture import HATArchitecture, TFGFormerArchitecture
-from shmfast.errors import ModelFileError
+from shmfast.errors import ModelFileError, require
 from shmfast.files import PathLike, replacing
-from shmfast.metadata import Metadata, Scaling
-from shmfast.model import Model
+from shmfast.model import Limits, Model, Platform, TensorRTPlan, described
 from shmfast.self_test import SelfTest
 from shmfast.weights import Network, checked
 
 FORMAT_VERSION = 1
 
-_ARCHITECTURES = {"tfgformer": TFGFormerArchitecture, "hat": HATArchitecture}
 _SELF_TEST = "self_test."
+_TENSORRT = "tensorrt"
 
 Tensors = dict[str, npt.NDArray[Any]]
 
 
 def write_model(model: Model, path: PathLike) -> None:
-    architecture = model.network.architecture
-    description = json.dumps(
-        {"kind": architecture.kind, "architecture": asdict(architecture)} | asdict(model.metadata)
-    )
+    description, plan = model.description(), model.network
     tensors: Tensors = {_SELF_TEST + name: part for name, part in vars(model.self_test).items()}
-    tensors |= model.network.weights
+    if isinstance(plan, TensorRTPlan):
+        tensors[_TENSORRT] = np.frombuffer(plan.data, np.uint8)
+        description[_TENSORRT] = {
+            "precision": plan.precision,
+            "platform": plan.platform._asdict(),
+            "limits": plan.limits._asdict(),
+        }
+    else:
+        tensors |= model.trainable().weights
+    text = json.dumps(description)
     header = {
         "format": "shmfast",
         "version": str(FORMAT_VERSION),
-        "model": description,
-        "crc32": _checksum(description, tensors),
+        "model": text,
+        "crc32": _checksum(text, tensors),
     }
     with replacing(path) as temporary:
         temporary.write_bytes(safetensors.numpy.save(tensors, header))
 
 
 def read_model(path: PathLike) -> Model:
-    with open(path, "rb"):  # for the operating system's own message
-        pass
+    """Read a model file, or either kind of export."""
+    with open(path, "rb") as file:
+        start = file.read(9)
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = file.metadata() or {}
-            _check_format(header)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if header["crc32"] != _checksum(header["model"], tensors):
-            raise ModelFileError("is damaged: its checksum does not match")
-        return _model(json.loads(header["model"]), tensors)
+        # ONNX starts with its version's field, and safetensors has JSON after 8 bytes.
+        if start[:1] == b"\x08" and start[8:] != b"{":
+            return require("shmfast.onnx_file", "an ONNX file", extra="tensorrt").read_onnx(path)
+        return _read_safetensors(path)
     except safetensors.SafetensorError as error:
         problem = (
             f"is truncated, or is not a safetensors file ({error}); "
@@ -70,14 +73,36 @@ def read_model(path: PathLike) -> Model:
     raise ModelFileError(f"{path} {problem}")
 
 
-def _check_format(header: dict[str, str]) -> None:
-    if header.get("format") != "shmfast":
-        raise ModelFileError("is a safetensors file, but not one that shmfast.save wrote")
-    if int(header["version"]) > FORMAT_VERSION:
+def check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
         raise ModelFileError(
-            f"has format version {header['version']}, and this shmfast reads up to "
-            f"{FORMAT_VERSION}; upgrade shmfast"
+            f"has format version {version}, and this shmfast reads up to {FORMAT_VERSION}; "
+            "upgrade shmfast"
         )
+
+
+def _read_safetensors(path: PathLike) -> Model:
+    with safetensors.safe_open(path, "numpy") as file:
+        header = file.metadata() or {}
+        if header.get("format") != "shmfast":
+            raise ModelFileError("is a safetensors file, but not one that shmfast.save wrote")
+        check_version(int(header["version"]))
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    if header["crc32"] != _checksum(header["model"], tensors):
+        raise ModelFileError("is damaged: its checksum does not match")
+
+    description = json.loads(header["model"])
+    architecture, metadata = described(description)
+    self_test = SelfTest(*(tensors.pop(_SELF_TEST + n) for n in ("pattern", "indices", "expected")))
+    if built := description.get(_TENSORRT):
+        platform, limits = Platform(**built["platform"]), Limits(**built["limits"])
+        plan = TensorRTPlan(
+            architecture, built["precision"], tensors[_TENSORRT].tobytes(), platform, limits
+        )
+        return Model(plan, self_test, metadata)
+    return Model(
+        Network(architecture, checked(tensors, architecture.shapes())), self_test, metadata
+    )
 
 
 def _checksum(description: str, tensors: Tensors) -> str:
@@ -85,18 +110,3 @@ def _checksum(description: str, tensors: Tensors) -> str:
     for name in sorted(tensors):
         crc = zlib.crc32(tensors[name].tobytes(), crc)
     return f"{crc:08x}"
-
-
-def _model(description: dict[str, Any], tensors: Tensors) -> Model:
-    architecture = _ARCHITECTURES[description["kind"]](**description["architecture"])
-    self_test = SelfTest(*(tensors.pop(_SELF_TEST + n) for n in ("pattern", "indices", "expected")))
-    metadata = Metadata.checked(
-        getattr(architecture, "sensors", None),
-        description["channels"],
-        description["units"],
-        description["rate"],
-        description["scaling"] and Scaling(**description["scaling"]),
-    )
-    return Model(
-        Network(architecture, checked(tensors, architecture.shapes())), self_test, metadata
-    )

@@ -18,6 +18,8 @@ Forward = Callable[[Singles], Singles]
 # Ten times the conformance tolerances, which leaves room for trained weights.
 TOLERANCES = {"float32": 2e-4, "bfloat16": 1.5e-1, "float16": 3e-2}
 
+PROBE_SEGMENTS = 3
+
 # A prime, so that no two sensors or segments see the same samples.
 _PATTERN_LENGTH = 1021
 _KEPT_OUTPUTS = 512
@@ -61,7 +63,7 @@ class SelfTest:
 def _probe(pattern: Singles, architecture: Architecture) -> Singles:
     if isinstance(architecture, TFGFormerArchitecture):
         return np.resize(pattern, (1, 1, architecture.sensors, architecture.samples))
-    return np.resize(pattern, (1, 3 * SEGMENT))
+    return np.resize(pattern, (1, PROBE_SEGMENTS * SEGMENT))
 
 
 def _trained_amplitude(network: Network) -> float:

@@ -9,7 +9,6 @@ import torch
 
 import shmfast
 
-
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

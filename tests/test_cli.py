@@ -33,25 +33,8 @@ def test_train_then_repair_a_damaged_file_with_offsets_and_tiny_swings():
     data = np.where(lost, np.nan, mode[:, None] * gains + offsets)
     shmfast.write(shmfast.Recording(data, channels=["x", "y", "z"]), "in.csv")
 
-    assert (
-        main(
-            [
-                "train",
-                "in.csv",
-                "-o",
-                "m",
-                "--rate",
-                "50",
-                "--samples",
-                "64",
-                "--steps",
-                "100",
-                "--threads",
-                "1",
-            ]
-        )
-        == 0
-    )
+    options = ["--rate", "50", "--samples", "64", "--steps", "200"]
+    assert main(["train", "in.csv", "-o", "m", *options]) == 0
     assert main(["repair", "in.csv", "-o", "out.npy", "--model", "m"]) == 0
     engine = shmfast.load("m")
     assert (engine.channels, engine.rate, engine.scaling.rule) == (("x", "y", "z"), 50, "window")

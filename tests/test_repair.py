@@ -3,7 +3,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from strategies import given, settings, st
 
 import shmfast
 from shmfast import Recording
@@ -11,6 +10,7 @@ from shmfast.overlap import OverlapFiller
 
 from conformance import relative_error
 from helpers import DATA, EXAMPLES
+from strategies import given, settings, st
 
 TRUTH = np.load(EXAMPLES / "palisaden_truth.npy").astype(np.float64)
 

@@ -1,4 +1,4 @@
-"""backend="triton" as a user calls it, on a GPU if there is one and otherwise in the interpreter."""
+"""backend="triton" as a user calls it, on a GPU if there is one, or else in the interpreter."""
 
 import os
 import shutil
@@ -8,13 +8,14 @@ import pytest
 import torch
 
 import shmfast
-from conformance import CASES, FULL_CASES, TOLERANCES, TFGFormerCase, relative_error
-from helpers import DATA, DEVICE, exactly, run_python
 from shmfast.architecture import HATArchitecture, TFGFormerArchitecture
 from shmfast.backends import triton as backend
 from shmfast.backends import triton_plans
 from shmfast.backends.cuda_merge import cuda_merge
 from shmfast.measuring import random_network
+
+from conformance import CASES, FULL_CASES, TOLERANCES, TFGFormerCase, relative_error
+from helpers import DATA, DEVICE, exactly, run_python
 
 TINY = TFGFormerCase("tiny", 2, 64, 1, 0)
 on_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")

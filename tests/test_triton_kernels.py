@@ -5,10 +5,11 @@ import math
 import pytest
 import torch
 
-from conformance import TOLERANCES, HATCase, TFGFormerCase, relative_error
-from helpers import DEVICE
 from shmfast import kernels
 from shmfast.backends.triton_plans import planner_for
+
+from conformance import TOLERANCES, HATCase, TFGFormerCase, relative_error
+from helpers import DEVICE
 
 PRECISIONS = ["float32", "float16"]
 
@@ -104,7 +105,7 @@ def check_each_launch(network, inputs, precision, checks):
     for buffer in vars(planner).values():
         if isinstance(buffer, torch.Tensor) and buffer.is_floating_point():
             buffer.fill_(torch.nan)
-    for buffer, given in zip((plan.x, plan.mask), inputs, strict=False):
+    for buffer, given in zip(plan.inputs, inputs, strict=True):
         buffer.copy_(given)
     for launch, (name, expected) in zip(plan.launches, checks, strict=True):
         assert launch.name == name

@@ -1,4 +1,4 @@
-"""The back ends. Each turns a network into a `Runner`, or says why it cannot."""
+"""The back ends. Each turns a model into a `Runner`, or says why it cannot."""
 
 from __future__ import annotations
 
@@ -9,10 +9,15 @@ from shmfast.architecture import whole_number
 from shmfast.arrays import AnyArray
 from shmfast.backends.cpu import CpuRunner
 from shmfast.errors import BackendUnavailableError, require
+from shmfast.model import Model
 from shmfast.self_test import TOLERANCES
 from shmfast.weights import Network
 
-BACKENDS = ("cpu", "triton", "tensorrt")
+PRECISIONS = {
+    "cpu": ("float32",),
+    "triton": ("float32", "float16"),
+    "tensorrt": ("float32", "float16"),
+}
 
 
 class Runner(Protocol):
@@ -32,22 +37,38 @@ class Options:
     device: str | None = None  # a GPU, such as "cuda:1"; by default the current one
 
     def __post_init__(self) -> None:
-        if self.backend not in BACKENDS:
-            raise ValueError(f"backend must be 'auto' or one of {BACKENDS}, not {self.backend!r}")
+        if self.backend not in tuple(PRECISIONS):
+            raise ValueError(
+                f"backend must be 'auto' or one of {tuple(PRECISIONS)}, not {self.backend!r}"
+            )
         if self.precision not in tuple(TOLERANCES):
             raise ValueError(
                 f"precision must be one of {tuple(TOLERANCES)}, not {self.precision!r}"
+            )
+        if self.precision not in PRECISIONS[self.backend]:
+            offered = " or ".join(PRECISIONS[self.backend])
+            raise BackendUnavailableError(
+                f"the {self.backend} back end runs {offered}, not {self.precision}"
             )
         if self.threads is not None:
             whole_number("threads", self.threads, 1, 1024)
 
 
-def make_runner(network: Network, options: Options) -> Runner:
+def precision_of(model: Model, wanted: str | None) -> str:
+    """An export has its own precision. Weights run in float32 unless another is wanted."""
+    if isinstance(model.network, Network):
+        return wanted or "float32"
+    if wanted not in (None, model.network.precision):
+        raise ValueError(f"this export is {model.network.precision}, not {wanted}; export it again")
+    return model.network.precision
+
+
+def make_runner(model: Model, options: Options) -> Runner:
     if options.backend == "cpu":
-        return CpuRunner(network, options.precision, options.threads)
+        return CpuRunner(model.trainable(), options.threads)
     if options.backend == "triton":
         module = require("shmfast.backends.triton", "the triton back end", extra="triton")
-        return module.TritonRunner(network, options.precision, options.device)
-    raise BackendUnavailableError(
-        f"this version of shmfast has no {options.backend} back end; pass backend='cpu'"
-    )
+        return module.TritonRunner(model.trainable(), options.precision, options.device)
+    from shmfast.backends.tensorrt import TensorRTRunner
+
+    return TensorRTRunner(model, options.precision, options.device)

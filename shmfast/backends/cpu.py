@@ -5,15 +5,12 @@ from __future__ import annotations
 from shmfast import _native
 from shmfast.architecture import TFGFormerArchitecture
 from shmfast.arrays import AnyArray, to_numpy
-from shmfast.errors import BackendUnavailableError
 from shmfast.folding import fold
 from shmfast.weights import Network
 
 
 class CpuRunner:
-    def __init__(self, network: Network, precision: str, threads: int | None) -> None:
-        if precision != "float32":
-            raise BackendUnavailableError(f"the cpu back end runs only float32, not {precision}")
+    def __init__(self, network: Network, threads: int | None) -> None:
         sizes = network.architecture
         self.native: _native.TFGFormer | _native.Hat
         if isinstance(sizes, TFGFormerArchitecture):

@@ -41,10 +41,6 @@ def _choose_device(wanted: str | None) -> torch.device:
 
 class TritonRunner:
     def __init__(self, network: Network, precision: str, device: str | None) -> None:
-        if precision not in ("float32", "float16"):
-            raise BackendUnavailableError(
-                f"the triton back end runs float32 or float16, not {precision}"
-            )
         self.device = _choose_device(device)
         self._fills = isinstance(network.architecture, TFGFormerArchitecture)
         # Buffers made in inference mode could not be written outside it.

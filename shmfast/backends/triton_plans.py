@@ -33,7 +33,7 @@ from shmfast.kernels.patches import patch_in_launch
 from shmfast.kernels.spectral import SpectralPlan
 from shmfast.weights import Network
 
-# A larger batch runs in parts, so memory does not grow with it. This is 16 of the article's windows.
+# A larger batch runs in parts, so memory does not grow with it.
 MOST_POSITIONS = 16 * 20 * 1024
 
 # The layers that do not run on tensor cores keep float32 weights.
@@ -41,12 +41,16 @@ _SCALAR_LAYERS = ("stem", "head.conv", "position", "squeeze", "excite", "classif
 
 
 class Plan(NamedTuple):
-    """Fill x and mask, run the launches, and read `output`: HAT's logits, or an unmerged estimate."""
+    """Fill x and mask, run the launches, and read `output`: logits, or an unmerged estimate."""
 
     launches: list[Launch]
     x: Tensor
     mask: Tensor | None
     output: Tensor
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self.x] if self.mask is None else [self.x, self.mask]
 
 
 def _view(buffer: Tensor, *shape: int, after: int = 0) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from shmfast.architecture import WIDTH
 from shmfast.fourier import fourier_matrices, real_form
 from shmfast.reference import reference
-from shmfast.reference.hat import HAT
+from shmfast.reference.hat import HAT, MeanOverTokens
 from shmfast.reference.tfgformer import SpectralGating, TFGFormer
 from shmfast.weights import Network
 
@@ -93,7 +93,9 @@ def portable(network: Network, dtype: torch.dtype = torch.float32) -> nn.Module:
     """The network from standard ops alone, computing in `dtype`, in eval mode."""
     model = reference(network)
     wide: list[nn.Module] = [
-        m for m in model.modules() if isinstance(m, nn.LayerNorm | nn.AdaptiveAvgPool2d)
+        m
+        for m in model.modules()
+        if isinstance(m, nn.LayerNorm | nn.AdaptiveAvgPool2d | MeanOverTokens)
     ]
     if isinstance(model, HAT):
         # No norm comes before this attention, so a spike's logits can be any size.

@@ -59,6 +59,11 @@ class EncoderLayer(nn.Module):
         return self.mlp_norm(t + self.dropout(self.mlp_out(hidden)))
 
 
+class MeanOverTokens(nn.Module):
+    def forward(self, t: Tensor) -> Tensor:
+        return t.mean(1)
+
+
 class HAT(nn.Module):
     """Maps prepared samples, (B, 500 * segments), to logits of the seven `shmfast.FAULTS`.
 
@@ -75,6 +80,7 @@ class HAT(nn.Module):
             nn.Sequential(*(EncoderLayer(dropout, attention_dropout) for _ in range(2)))
             for _ in range(2)
         )
+        self.pool = MeanOverTokens()
         self.classifier = nn.Linear(HAT_WIDTH, len(FAULTS))
         positions = torch.from_numpy(sinusoids(MAX_SEGMENTS)).float()
         self.register_buffer("positions", positions, persistent=False)
@@ -87,8 +93,8 @@ class HAT(nn.Module):
         """`forward` without the check of the shape."""
         batch, count = x.shape[0], x.shape[1] // SEGMENT
         samples = self.embedding(x.reshape(-1, SEGMENT, 1)) + self.positions[:SEGMENT]
-        vectors = self.local_encoder(samples).mean(1).reshape(batch, count, HAT_WIDTH)
-        return self.classifier(self.global_encoder(vectors + self.positions[:count]).mean(1))
+        vectors = self.pool(self.local_encoder(samples)).reshape(batch, count, HAT_WIDTH)
+        return self.classifier(self.pool(self.global_encoder(vectors + self.positions[:count])))
 
     @classmethod
     def from_state_dict(cls, weights: Mapping[str, Any]) -> HAT:

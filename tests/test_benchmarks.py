@@ -1,0 +1,41 @@
+"""The benchmarks run and report. No test looks at a time."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from helpers import ROOT
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_gpu_command_builds_tests_and_reports(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.gpu_check",
+        "--tiny",
+        "--minutes",
+        "20",
+        "--out",
+        tmp_path,
+    ]
+    subprocess.run(
+        command, cwd=ROOT, env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}, check=True
+    )
+    (report,) = tmp_path.glob("*.md")
+    text = report.read_text()
+    assert "Kernels: passed" in text
+    assert "| tfgformer | float32 | 1 | shmfast | 1.00 |" in text
+    assert "| attention_mlp | 12 |" in text
+
+
+def test_the_cpu_benchmark_reports():
+    options = ["--networks", "hat", "--peers", "onnxruntime", "--rounds", "1"]
+    text = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.cpu", *options], cwd=ROOT, text=True
+    )
+    assert "| onnxruntime" in text
+    assert "| first attention |" in text

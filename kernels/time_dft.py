@@ -148,7 +148,9 @@ def inverse_time_dft(
     turned_re = ((re * by_re + im * by_im) * FINE**-0.25).to(DTYPE).reshape(FINE * GROUP, P)
     turned_im = ((im * by_re - re * by_im) * FINE**-0.25).to(DTYPE).reshape(FINE * GROUP, P)
     by_re, by_im = complex_tile(coarse, p[:, None] * P + p[None, :], P * P)
-    samples = dot(turned_re, by_re, dot(turned_im, by_im, None, DTYPE), DTYPE) * (2 * COARSE**-0.25)
+    # The table is symmetric. With it on the left, the warps split the long side between them.
+    samples = dot(by_re, turned_re.trans(), dot(by_im, turned_im.trans(), None, DTYPE), DTYPE)
+    samples = samples.trans() * (2 * COARSE**-0.25)
 
     at, exists, channel = samples_at(CHANNELS, GROUP, FINE, COARSE, P)
     store_gated(samples, x, out, skip, at, exists, channel)

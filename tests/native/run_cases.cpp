@@ -90,12 +90,14 @@ void run_case(const char* path, const Arrays& arrays) {
 
 }  // namespace
 
+#ifndef SHMFAST_SANITIZED  // the sanitizers have their own
 __attribute__((noinline)) void* operator new(size_t size) {
   ++allocations;
   return std::malloc(size);
 }
 __attribute__((noinline)) void operator delete(void* memory) noexcept { std::free(memory); }
 __attribute__((noinline)) void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+#endif
 
 int main(int count, char** paths) {
   for (int i = 1; i < count; ++i) {

@@ -24,11 +24,17 @@ class Job:
     onnx: Path  # with its DFTs as matmuls: the runtimes' own DFT operators are far slower
     inputs: dict[str, npt.NDArray[Any]]
     threads: int
+    tensors: bool = False  # whether shmfast is given tensors in place of arrays
 
 
 def shmfast_engine(job: Job) -> Variants:
     engine = shmfast.load(job.model, threads=job.threads)
-    yield engine._runner.describe().split(",")[0], lambda: engine(*job.inputs.values())
+    inputs: list[Any] = list(job.inputs.values())
+    if job.tensors:
+        import torch
+
+        inputs = [torch.from_numpy(array) for array in inputs]
+    yield engine._runner.describe().split(",")[0], lambda: engine(*inputs)
 
 
 def _torch_modules(job: Job) -> dict[str, Any]:

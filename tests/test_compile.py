@@ -49,6 +49,15 @@ def test_the_module_is_left_as_it_was(model, window):
     assert CASES["small"].error(engine(*window)) < TOLERANCES["float32"]
 
 
+def test_the_self_check_ignores_and_keeps_a_lowered_matmul_precision(model):
+    torch.set_float32_matmul_precision("medium")
+    try:
+        shmfast.compile(model)
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 def test_a_float64_module_compiles_and_stays_float64(model, window):
     engine = shmfast.compile(model.double())
     assert {weight.dtype for weight in model.parameters()} == {torch.float64}

@@ -114,7 +114,7 @@ inline void sum_strip(DenseMap map, int column, float* sums) {
 // Fills `dense` from g, and gives each channel's mean. `strip_sums` has room for every strip.
 inline void dense_block(const Team& team, const GateWeights& weights, Map g, DenseMap dense,
                         float* strip_sums, float* means) {
-  for_each_span(team, g, 64, [&](Span span, ThreadState& thread) {
+  for_each_span(team, g, {16, 64}, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kDense);
     linear<kWidth, kWidth>(span.count, g.at(span.row, span.column), weights.dense_in,
                            Into{dense.at(span.row, span.column), kDenseWidth},

@@ -15,6 +15,7 @@ using Tokens = Grid<kTokenWidth>;
 
 // Each weight that is fetched serves this many tokens, whose 24 KB stay in L1.
 constexpr int kTokenSpan = 64;
+constexpr SpanLengths kTokenSpans{16, kTokenSpan};  // 16 tokens fill the widest vector
 constexpr int kPatchRow = kPatchSamples * kWidth;
 
 struct TokenScratch {
@@ -92,13 +93,13 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
   Tokens after{before.end(), before.rows, before.columns};
   const Grid<3 * kTokenWidth> qkv{after.end(), before.rows, before.columns};
 
-  for_each_span(team, before, kTokenSpan, [&](Span span, ThreadState& thread) {
+  for_each_span(team, before, kTokenSpans, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kPatchIn);
     patch_in(weights.patch_in, f, span, before.at(span.row, span.column));
   });
 
   for (const TokenLayer& layer : weights.layers) {
-    for_each_span(team, before, kTokenSpan, [&](Span span, ThreadState& thread) {
+    for_each_span(team, before, kTokenSpans, [&](Span span, ThreadState& thread) {
       auto& scratch = *reinterpret_cast<TokenScratch*>(thread.scratch);
       float* tokens = after.at(span.row, span.column);
       OpTimer timer(thread, Op::kPosition);
@@ -110,7 +111,7 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
           before.ahead(span.row + 1, span.column + span.count, span.count));
     });
 
-    for_each_span(team, after, kTokenSpan, [&](Span span, ThreadState& thread) {
+    for_each_span(team, after, kTokenSpans, [&](Span span, ThreadState& thread) {
       auto& scratch = *reinterpret_cast<TokenScratch*>(thread.scratch);
       float* tokens = after.at(span.row, span.column);
       const AddInto residual{tokens, kTokenWidth};

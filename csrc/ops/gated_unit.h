@@ -62,7 +62,7 @@ inline void add_gated_unit(const Team& team, const GateWeights& weights, bool on
   dense_block(team, weights, g, dense, strip_sums, means);
   channel_attention(weights, means, attention);
 
-  for_each_span(team, g, 256, [&](Span span, ThreadState& thread) {
+  for_each_span(team, g, {kGateTile, 256}, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kGate);
     auto& scratch = *reinterpret_cast<GateScratch*>(thread.scratch);
     for (int column = span.column; column < span.column + span.count; column += kGateTile) {

@@ -3,6 +3,7 @@
 
 #include "networks/sizes.h"
 #include "ops/matmul.h"
+#include "runtime/team.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
@@ -38,12 +39,19 @@ struct Span {
   int row, column, count;
 };
 
-// Calls body(span, thread) for spans of at most `longest` places, a power of two, that cover a
-// grid.
-template <class Team, int Features, class Body>
-SHMFAST_INLINE void for_each_span(const Team& team, Grid<Features> grid, int longest,
+// The lengths of span that an op can work on: powers of two, of which the longest is the fastest.
+struct SpanLengths {
+  int shortest, longest;
+};
+
+// Calls body(span, thread) for spans that cover a grid, cut shorter if that evens out the threads.
+template <int Features, class Body>
+SHMFAST_INLINE void for_each_span(const Team& team, Grid<Features> grid, SpanLengths lengths,
                                   const Body& body) {
-  const int count = smaller(longest, grid.columns), in_row = grid.columns / count;
+  int count = smaller(lengths.longest, grid.columns);
+  const auto uneven = [&](int spans) { return spans < 8 * team.size && spans % team.size != 0; };
+  while (count > lengths.shortest && uneven(grid.rows * grid.columns / count)) count /= 2;
+  const int in_row = grid.columns / count;
   team.for_each(grid.rows * in_row, [&](int index, auto& thread) {
     body(Span{index / in_row, index % in_row * count, count}, thread);
   });

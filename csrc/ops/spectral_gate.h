@@ -189,24 +189,22 @@ inline void add_spectral_gate(const Team& team, const FourierTables& tables,
   const auto bins_at = [&](int row, int column) {
     return wide + row * spectrum.pitch + column * kWidth;
   };
-  const int longest = larger(tables.samples, 256);  // several short windows make one task
+  const SpanLengths whole_windows{tables.samples, larger(tables.samples, 256)};
 
-  for_each_span(team, in, longest, [&](Span span, ThreadState& thread) {
+  for_each_span(team, in, whole_windows, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kTimeFft);
     for (int column = span.column; column < span.column + span.count; column += tables.samples) {
       time_fft(tables, in.at(span.row, column), bins_at(span.row, column));
     }
   });
 
-  const int together = larger(1, kGathered / tables.rows), in_task = 4 * together;
-  team.for_each(divide_up(bins, in_task), [&](int task, ThreadState& thread) {
-    const int end = smaller(bins, (task + 1) * in_task);
-    for (int first = task * in_task; first < end; first += together) {
-      gate_bins(tables, weights, spectrum, first, smaller(together, end - first), thread);
-    }
+  const int together = larger(1, kGathered / tables.rows);
+  team.for_each(divide_up(bins, together), [&](int task, ThreadState& thread) {
+    const int first = task * together;
+    gate_bins(tables, weights, spectrum, first, smaller(together, bins - first), thread);
   });
 
-  for_each_span(team, in, longest, [&](Span span, ThreadState& thread) {
+  for_each_span(team, in, whole_windows, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kTimeFft);
     for (int column = span.column; column < span.column + span.count; column += tables.samples) {
       const float* x = in.at(span.row, column);

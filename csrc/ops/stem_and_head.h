@@ -14,7 +14,7 @@ constexpr int kEndSpan = 256;
 
 // f = LeakyReLU(conv3x3(x with its lost samples at zero))
 inline void stem(const Team& team, const TFGFormer& model, Windows window, Map f) {
-  for_each_span(team, f, kEndSpan, [&](Span span, ThreadState& thread) {
+  for_each_span(team, f, {16, kEndSpan}, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kStem);
     float known[3][kEndSpan + 2];
     for (int r = 0; r < 3; ++r) {
@@ -57,7 +57,7 @@ SHMFAST_INLINE float predict(const TFGFormer& model, Map f, int row, int column)
 // y = x where measured, and conv3x3(LeakyReLU(BatchNorm(f))), computed only there, where lost.
 inline void head_and_merge(const Team& team, const TFGFormer& model, Map f, Windows window) {
   const Map sensors{f.data, model.sizes.sensors, f.columns};
-  for_each_span(team, sensors, kEndSpan, [&](Span span, ThreadState& thread) {
+  for_each_span(team, sensors, {16, kEndSpan}, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kHead);
     const int first = span.row * f.columns + span.column;
     for (int i = 0; i < span.count; ++i) {

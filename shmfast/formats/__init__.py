@@ -7,12 +7,12 @@ from pathlib import Path
 from types import ModuleType
 
 from shmfast.files import PathLike, replacing
-from shmfast.formats import delimited, npy
+from shmfast.formats import csv_writer, delimited, npy
 from shmfast.metadata import checked_rate
 from shmfast.recording import Recording, same_rate
 
 _FORMATS = {".npy": npy, ".csv": delimited, ".tsv": delimited, ".txt": delimited}
-_WRITTEN = {".npy": npy, ".csv": delimited}
+_WRITTEN = {".npy": npy, ".csv": csv_writer}
 
 
 def read(

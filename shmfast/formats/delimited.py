@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from collections.abc import Sequence
 from itertools import chain, islice
@@ -141,27 +140,3 @@ def _spread(rows: np.ndarray, positions: npt.NDArray[np.int64], blank: object) -
     result = np.full((positions[-1] + 1, *rows.shape[1:]), blank, rows.dtype)
     result[positions] = rows
     return result
-
-
-def _as_text(cell: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running a name or a note as a formula."""
-    return (
-        f"'{cell}"
-        if cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number(cell)
-        else cell
-    )
-
-
-def write(recording: Recording, path: Path) -> None:
-    others = recording.other_columns
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        if recording.channels:
-            writer.writerow(
-                map(_as_text, [*(column.name for column in others), *recording.channels])
-            )
-        if recording.channels and recording.units:
-            writer.writerow(map(_as_text, [*(column.unit for column in others), *recording.units]))
-        texts = zip(*(map(_as_text, column.cells) for column in others), strict=True)
-        for row in recording.data:
-            writer.writerow([*next(texts, ()), *row.tolist()])

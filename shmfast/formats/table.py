@@ -12,8 +12,8 @@ import numpy.typing as npt
 from shmfast.formats.clock import Lines
 from shmfast.formats.layout import LOST, Layout, Row, split_rows
 
-# Rows held as Python strings at once.
-_CHUNK = 4096
+# Rows held as Python strings at once: few enough to stay in cache and not wake the collector.
+_CHUNK = 256
 
 
 class Table(NamedTuple):

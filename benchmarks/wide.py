@@ -1,0 +1,98 @@
+"""shmfast's ratio to its best peer across sizes, batches and threads: python -m benchmarks.wide
+
+The points cover each value of each dimension once or more. torch.compile takes minutes a point, so
+it runs only on request.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.cpu import write_job
+from benchmarks.peers import RUNTIMES
+from benchmarks.race import race
+from shmfast import _native
+from shmfast.architecture import Architecture, HATArchitecture
+from shmfast.architecture import TFGFormerArchitecture as Sizes
+from shmfast.measuring import Workload, random_network
+
+
+class Point(NamedTuple):
+    sizes: Architecture
+    batch: int = 1
+    segments: int = 0
+    threads: int = _native.available_cpus()
+    tensors: bool = False
+
+    def __str__(self) -> str:
+        if isinstance(self.sizes, HATArchitecture):
+            return f"HAT, {self.segments} segment{'s' * (self.segments > 1)}"
+        window = ", FFT {} x {}".format(*self.sizes.fft_window) if self.sizes.fft_window else ""
+        return f"{self.sizes.sensors} x {self.sizes.samples}, {self.sizes.gate} gate{window}"
+
+
+# Two blocks keep the run short; every block does the same work.
+POINTS = [
+    Point(Sizes(2, 256, 2), tensors=True),
+    Point(Sizes(2, 4096, 2)),
+    Point(Sizes(6, 256, 2), batch=64),
+    Point(Sizes(16, 1024, 2, fft_window=(16, 16))),
+    Point(Sizes(20, 1024, 2), threads=1),
+    Point(Sizes(38, 1024, 2, "channel"), tensors=True),
+    Point(Sizes(128, 256, 2)),
+    Point(HATArchitecture(), segments=1),
+    Point(HATArchitecture(), segments=1, batch=64, tensors=True),
+    Point(HATArchitecture(), segments=12, threads=1),
+    Point(HATArchitecture(), segments=720),
+]
+
+# ONNX Runtime has no such switch, so it is left out of a run that is held to AVX2.
+AVX2 = {
+    "SHMFAST_ISA": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        choices=list(RUNTIMES)[1:],
+        default=["eager", "onnxruntime", "openvino"],
+    )
+    parser.add_argument("--avx2", action="store_true", help="hold every runtime to AVX2")
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    os.environ.update(AVX2 if args.avx2 else {})
+    peers = [peer for peer in args.peers if not (args.avx2 and peer == "onnxruntime")]
+
+    print("| network | batch | threads | input | shmfast ms | best peer | its ms | ratio |")
+    print("| --- | ---: | ---: | --- | ---: | --- | ---: | ---: |")
+    for point in POINTS:
+        workload = Workload.of(point.sizes, point.batch, point.segments)
+        with tempfile.TemporaryDirectory() as folder:
+            job = write_job(random_network(point.sizes), workload, point.threads, Path(folder))
+            results = race(
+                ["shmfast", *peers], replace(job, tensors=point.tensors), args.rounds, 0.2
+            )
+        times = {name: 1e3 * float(np.median(result.times)) for name, result in results.items()}
+        ours, best = times.pop("shmfast"), min(times, key=times.__getitem__)
+        print(
+            f"| {point} | {point.batch} | {point.threads} | {'tensor' if point.tensors else 'array'} "
+            f"| {ours:.1f} | {best} | {times[best]:.1f} | {times[best] / ours:.2f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -88,7 +88,8 @@ def main() -> None:
         times = {name: 1e3 * float(np.median(result.times)) for name, result in results.items()}
         ours, best = times.pop("shmfast"), min(times, key=times.__getitem__)
         print(
-            f"| {point} | {point.batch} | {point.threads} | {'tensor' if point.tensors else 'array'} "
+            f"| {point} | {point.batch} | {point.threads} "
+            f"| {'tensor' if point.tensors else 'array'} "
             f"| {ours:.1f} | {best} | {times[best]:.1f} | {times[best] / ours:.2f} |",
             flush=True,
         )

@@ -103,11 +103,12 @@ void for_each_window(const WindowScaler& scaler, const py::array& windows,
 
 py::tuple measure(const WindowScaler& scaler, const Array<double>& windows) {
   Array<double> offsets({windows.shape(0), windows.shape(1)}), scales(shape_of(offsets));
+  Array<double> levels(windows.shape(0));
   for_each_window(scaler, windows, offsets, scales, [&](size_t at, int samples, size_t row) {
-    scaler.measure(windows.data() + at, samples, offsets.mutable_data() + row,
-                   scales.mutable_data() + row);
+    levels.mutable_at(row / scaler.channels()) = scaler.measure(
+        windows.data() + at, samples, offsets.mutable_data() + row, scales.mutable_data() + row);
   });
-  return py::make_tuple(offsets, scales);
+  return py::make_tuple(offsets, scales, levels);
 }
 
 template <class In, class Out, auto Method>

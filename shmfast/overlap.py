@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import numpy.typing as npt
 from numpy.lib.stride_tricks import sliding_window_view
 
 from shmfast.architecture import TFGFormerArchitecture
+from shmfast.departures import Departures, Doubles
 from shmfast.engine import Engine
-
-Doubles = npt.NDArray[np.float64]
 
 
 class OverlapFiller:
@@ -30,13 +31,22 @@ class OverlapFiller:
                 "shmfast.Scaling('standard', offsets, scales)"
             )
         self.channels = sizes.sensors
-        self._engine, self._scaler = engine, engine.scaling.scaler(sizes.sensors)
+        self._engine, self._departures = engine, Departures(engine.scaling, sizes.sensors)
         self._window, self._hop = sizes.samples, sizes.samples // 2
         self._fade_in = np.sin(np.pi * (np.arange(self._hop) + 0.5) / self._window) ** 2
         # All three are (channels, samples).
         self._waiting = np.empty((self.channels, 0))
         self._last_sent = np.empty((self.channels, 0))
         self._fading = np.full((self.channels, self._hop), np.nan)  # the last window's second half
+
+    def preview(self, signal: npt.NDArray[np.floating], columns: Sequence[int]) -> None:
+        """Before any block, see where channels that are dead at the start will first be found.
+
+        This changes nothing unless they depart from the model's statistics.
+        """
+        starts = {int(np.isfinite(signal[:, column]).argmax()) for column in columns}
+        for start in sorted(starts - {0}, reverse=True):
+            self._departures.measure(signal[start : start + self._window, columns].T[None])
 
     def push(self, block: npt.NDArray[np.floating]) -> Doubles:
         """Take (samples, channels), NaN where lost, and return the samples that are now final."""
@@ -71,13 +81,12 @@ class OverlapFiller:
         lost = np.isnan(windows)
         needed = lost.any(axis=(1, 2)) & ~lost.all(axis=(1, 2))
         estimates = np.full(windows.shape, np.nan)
+        offsets, scales = (part[needed] for part in self._departures.measure(windows))
         if needed.any():
-            chosen = np.ascontiguousarray(windows[needed])
-            offsets, scales = self._scaler.measure(chosen)
-            filled = self._engine(
-                self._scaler.apply(chosen, offsets, scales)[:, None], ~lost[needed, None]
-            )
-            estimates[needed] = self._scaler.undo(filled[:, 0], offsets, scales)
+            scaler = self._departures.scaler
+            scaled = scaler.apply(windows[needed], offsets, scales)
+            filled = self._engine(scaled[:, None], ~lost[needed, None])
+            estimates[needed] = scaler.undo(filled[:, 0], offsets, scales)
         return estimates
 
     def _blend(self, earlier: Doubles, later: Doubles) -> Doubles:

@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from shmfast.api import load
+from shmfast.departures import Doubles
 from shmfast.engine import Engine
 from shmfast.files import PathLike
-from shmfast.overlap import Doubles, OverlapFiller
+from shmfast.overlap import OverlapFiller
 from shmfast.recording import Recording
 
 # Values handed to the filler at once: enough windows for every thread, in a few megabytes.
@@ -32,6 +33,8 @@ def repair(recording: Recording, model: Engine | PathLike | None = None) -> Reco
     columns = recording.aligned_columns(
         filler.channels, engine.channels, engine.units, engine.rate, "the model"
     )
+
+    filler.preview(recording.data, columns)
 
     def finished_blocks() -> Iterator[Doubles]:
         step = _BLOCK_VALUES // len(columns)

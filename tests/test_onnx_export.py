@@ -19,7 +19,9 @@ PRECISIONS = ["float32", "float16"]
 
 @functools.cache
 def exported(name, precision):
-    return onnx_graph(CASES["canton" if name == "loud" else name].network(), precision)
+    if name == "loud":  # the same network
+        return exported("canton", precision)
+    return onnx_graph(CASES[name].network(), precision)
 
 
 def feeds(inputs):

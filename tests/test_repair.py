@@ -55,7 +55,8 @@ def test_any_length(palisaden, length):
 @settings(max_examples=20)
 @given(length=st.integers(1, 900), cuts=st.lists(st.integers(0, 900), max_size=6))
 def test_blocks_of_any_size_equal_the_whole(palisaden, length, cuts):
-    data, filler = damaged(length), OverlapFiller(palisaden)
+    data, filler = damaged(length) + 9.81, OverlapFiller(palisaden)
+    data[300:800, 4] = np.nan
     parts = [filler.push(block) for block in np.split(data, sorted(cuts))] + [filler.finish()]
     assert np.array_equal(np.concatenate(parts), shmfast.repair(Recording(data), palisaden).data)
 
@@ -86,6 +87,19 @@ def test_one_channel_in_another_unit(palisaden, gain):
         error(fixed.data / gains, truth, fixed.filled)
         < error(plain.data, truth, plain.filled) + 0.1
     )
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1, 9.81), (1e-6, 0), (1000, -50)])
+@pytest.mark.parametrize("dead", [slice(0, 700), slice(700, 1500), slice(1300, 2000)])
+def test_a_dead_channel_stays_where_it_was_seen(palisaden, dead, gain, offset):
+    data, gains, offsets = TRUTH[:2000].copy(), np.ones(6), np.zeros(6)
+    data[dead, 1], gains[1], offsets[1] = np.nan, gain, offset
+    fixed = shmfast.repair(Recording(data * gains + offsets), palisaden)
+    plain = shmfast.repair(Recording(data), palisaden)
+    errors = [
+        error(y, TRUTH[:2000], fixed.filled) for y in ((fixed.data - offsets) / gains, plain.data)
+    ]
+    assert errors[0] < errors[1] + 0.15
 
 
 def test_a_sensor_that_dies_as_an_earthquake_starts(palisaden):

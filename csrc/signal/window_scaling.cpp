@@ -84,11 +84,11 @@ WindowScaler::WindowScaler(ScalingRule rule, std::vector<double> offsets,
   }
 }
 
-void WindowScaler::measure(const double* window, int samples, double* offsets,
-                           double* scales) const {
+double WindowScaler::measure(const double* window, int samples, double* offsets,
+                             double* scales) const {
   std::copy(offsets_.begin(), offsets_.end(), offsets);
   std::copy(scales_.begin(), scales_.end(), scales);
-  if (rule_ != ScalingRule::kWindow) return;
+  if (rule_ != ScalingRule::kWindow) return 1;
 
   Moments moments[kMaxSensors];
   for (int c = 0; c < channels(); ++c) {
@@ -117,6 +117,7 @@ void WindowScaler::measure(const double* window, int samples, double* offsets,
     const bool strayed = std::abs(moments[c].mean() - offsets[c]) > kStray * scales[c];
     if (moments[c].count >= kEnoughSamples || strayed) offsets[c] = moments[c].mean();
   }
+  return level;
 }
 
 void WindowScaler::apply(const double* window, int samples, const double* offsets,

@@ -23,7 +23,8 @@ class WindowScaler {
   int channels() const { return offsets_.size(); }
 
   // Finds each channel's offset and scale. A scale of zero marks a constant channel.
-  void measure(const double* window, int samples, double* offsets, double* scales) const;
+  // Returns the level: the factor on the stored scales that all channels share.
+  double measure(const double* window, int samples, double* offsets, double* scales) const;
 
   // scaled = (window - offset) / scale
   void apply(const double* window, int samples, const double* offsets, const double* scales,

@@ -75,7 +75,7 @@ class Examples:
                 window += self._vibration()
             hidden = random_loss(self._rng, self._channels, self._samples) & ~np.isnan(window)
             damaged = np.where(hidden, np.nan, window)
-            offsets, scales = self._scaler.measure(damaged)
+            offsets, scales, _ = self._scaler.measure(damaged)
             if hidden.any() and scales.any() and np.isfinite(damaged).mean() > 0.05:
                 x, target = (self._scaler.apply(w, offsets, scales) for w in (damaged, window))
                 return x, target

@@ -38,7 +38,7 @@ def plot(truth: Samples, repaired: Samples, lost: npt.NDArray[np.bool_], path: P
         ("lost samples as zeros", np.where(lost, 0, truth), "C0", 1),
         ("repaired", repaired, "C3", 1),
     ):
-        power, hertz = mlab.psd(samples[:, channel], NFFT=512, Fs=RATE, noverlap=256)
+        power, hertz = np.asarray(mlab.psd(samples[:, channel], NFFT=512, Fs=RATE, noverlap=256))
         band = (hertz >= 0.5) & (hertz <= 8)
         spectrum.semilogy(hertz[band], power[band], label=label, color=color, linewidth=width)
     spectrum.set(title="The whole excerpt", xlabel="frequency (Hz)", ylabel="power density")

@@ -44,14 +44,21 @@ def _prepare(runtime: str, job: Job) -> None:
     ):  # a graph is made on a later call
         call()
     _prepared[job] = calls
+    torch.cuda.empty_cache()
 
 
-def _measure(job: Job) -> tuple[str, list[float], Any]:
+def _start() -> None:
+    torch.zeros(1, device=DEVICE)
+
+
+def _measure(runtime: str, job: Job) -> tuple[str, list[float], Any]:
     """The fastest variant. A call is timed until its result is ready, as a user waits for it."""
 
     def timed(call: Call) -> list[float]:
         return time_calls(lambda: (call(), getattr(torch, DEVICE).synchronize()), 0.3, at_least=2)
 
+    if job not in _prepared:
+        _prepare(runtime, job)
     calls = _prepared.pop(job)
     times = {name: timed(call) for name, call in calls.items()}
     best = min(times, key=lambda name: np.median(times[name]))
@@ -59,11 +66,11 @@ def _measure(job: Job) -> tuple[str, list[float], Any]:
 
 
 def _row(
-    pool: Pool, preparing: AsyncResult[None], job: Job, exact: Any
+    pool: Pool, preparing: AsyncResult[None], runtime: str, job: Job, exact: Any
 ) -> tuple[float | None, str]:
     try:
         preparing.get(0)
-        variant, times, output = pool.apply_async(_measure, (job,)).get(30)
+        variant, times, output = pool.apply_async(_measure, (runtime, job)).get(60)
     except Exception as error:
         return None, f"failed: {' '.join(repr(error).split())[:300]}"
     low, median, high = 1e3 * np.percentile(times, [10, 50, 90])
@@ -80,7 +87,9 @@ def compare(jobs: list[Job], runtimes: list[str], seconds: float, wait_for_input
         key = runtime, job if runtime in ("torch.compile", "tensorrt") else None  # the slow ones
         if key not in pools:
             pools[key] = spawn.Pool(1)
-        entries[job, runtime] = pools[key], pools[key].apply_async(_prepare, (runtime, job))
+        # Eager compiles nothing, and all its graphs at once would fill a 24 GB card.
+        task: Any = (_start,) if runtime == "eager" else (_prepare, (runtime, job))
+        entries[job, runtime] = pools[key], pools[key].apply_async(*task)
     exact = {
         (sizes, batch): exact_output(random_network(sizes), Workload.of(sizes, batch))
         for sizes, batch in {(job.sizes, job.batch) for job in jobs}
@@ -104,7 +113,7 @@ def compare(jobs: list[Job], runtimes: list[str], seconds: float, wait_for_input
         if pool in late:
             median, cells = None, "not ready in time; compiles are cached, so run again"
         else:
-            median, cells = _row(pool, preparing, job, exact[job.sizes, job.batch])
+            median, cells = _row(pool, preparing, runtime, job, exact[job.sizes, job.batch])
         base = ours.setdefault(job, median)
         ratio = f"{median / base:.2f}" if median and base else ""
         print(

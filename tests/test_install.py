@@ -13,9 +13,10 @@ from helpers import EXAMPLES, ROOT
 pytestmark = pytest.mark.slow
 
 COMPILE_BOTH = """
-import sys, shmfast, shmfast.kernels
+import sys, shmfast
+sys.path.append(sys.argv[1])  # borrows PyTorch and Triton, which are too large to install again
+import shmfast.kernels
 assert shmfast.__file__.startswith(sys.prefix) and shmfast.kernels.__file__.startswith(sys.prefix)
-sys.path.append(sys.argv[1])  # borrows PyTorch, which is too large to install again
 print(shmfast.compile(shmfast.TFGFormer()), shmfast.compile(shmfast.HAT()))
 """
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import multiprocessing
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -56,6 +57,8 @@ def _round(seconds: float) -> list[float]:
 
 
 def race(runtimes: Sequence[str], job: Job, rounds: int, seconds: float = 0.5) -> dict[str, Result]:
+    # By default glibc returns large tensors to the system, and PyTorch pays to fault them back in.
+    os.environ.update(MALLOC_MMAP_THRESHOLD_=str(1 << 25), MALLOC_TRIM_THRESHOLD_=str(1 << 32))
     spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in runtimes}

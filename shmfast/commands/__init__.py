@@ -1,0 +1,1 @@
+"""One module a subcommand, with `add_arguments` and `run`. Its docstring is its help."""

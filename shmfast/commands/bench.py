@@ -1,0 +1,21 @@
+"""Time a model on this machine."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from shmfast.architecture import whole_number
+from shmfast.commands import options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_threads(parser)
+    parser.add_argument("model", nargs="?", metavar="FILE", help="default: both articles' networks")
+    parser.add_argument("--batch", type=int, default=1, help="windows or hours in a call")
+    parser.add_argument("--profile", action="store_true", help="also time each op")
+
+
+def run(args: Namespace) -> None:
+    from shmfast.measuring import report
+
+    report(args.model, whole_number("batch", args.batch, 1, 65536), args.threads, args.profile)

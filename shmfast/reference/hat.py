@@ -91,10 +91,18 @@ class HAT(nn.Module):
 
     def classify(self, x: Tensor) -> Tensor:
         """`forward` without the check of the shape."""
+        return self.judge(self.segment_vectors(x))
+
+    def segment_vectors(self, x: Tensor) -> Tensor:
+        """The local encoder's summary of each segment, (B, segments, 64)."""
         batch, count = x.shape[0], x.shape[1] // SEGMENT
         samples = self.embedding(x.reshape(-1, SEGMENT, 1)) + self.positions[:SEGMENT]
-        vectors = self.pool(self.local_encoder(samples)).reshape(batch, count, HAT_WIDTH)
-        return self.classifier(self.pool(self.global_encoder(vectors + self.positions[:count])))
+        return self.pool(self.local_encoder(samples)).reshape(batch, count, HAT_WIDTH)
+
+    def judge(self, vectors: Tensor) -> Tensor:
+        """From the segments' vectors to the logits."""
+        tokens = vectors + self.positions[: vectors.shape[1]]
+        return self.classifier(self.pool(self.global_encoder(tokens)))
 
     @classmethod
     def from_state_dict(cls, weights: Mapping[str, Any]) -> HAT:

@@ -1,0 +1,1 @@
+"""Names each sensor's fault, hour by hour. Nothing here needs PyTorch."""

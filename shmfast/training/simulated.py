@@ -1,0 +1,95 @@
+"""HAT's examples from simulated structures. No PyTorch here, so that workers start quickly."""
+
+from __future__ import annotations
+
+import multiprocessing
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from shmfast.architecture import FAULTS, HAT_RATE, SEGMENT
+from shmfast.diagnosis.faults import inject
+from shmfast.diagnosis.randomness import Doubles, Rng, log_uniform
+from shmfast.diagnosis.structures import healthy, lose_some
+from shmfast.preparation import prepare_for_hat
+
+Singles = npt.NDArray[np.float32]
+Classes = npt.NDArray[np.int64]
+
+# Normal has the largest share, so that a doubtful case is called normal.
+_SHARES = (0.36, 0.05, 0.12, 0.16, 0.11, 0.09, 0.11)
+# Higher rates cost more to simulate, and look the same once prepared.
+_RATES, _RATE_SHARES = (10, 20, 30, 50), (0.2, 0.6, 0.14, 0.06)
+_NORMAL, _MISSING = FAULTS.index("normal"), FAULTS.index("missing")
+_REMEMBERED_BATCHES = 256
+
+
+class Labelled(NamedTuple):
+    x: Singles  # prepared, (batch, 500 * segments)
+    classes: Classes  # (batch,)
+    segment_classes: Classes | None = None  # (batch, segments): each segment, judged alone
+
+
+def simulated_batch(seed: tuple[int, ...], segments_in_all: int) -> Labelled:
+    """Examples of one length, from 10 to 70 minutes; short ones teach most for their cost."""
+    rng = np.random.default_rng(seed)
+    segments = int(rng.choice((12, 72, log_uniform(rng, 12, 85)), p=(0.3, 0.12, 0.58)))
+    classes = rng.choice(len(FAULTS), max(1, round(segments_in_all / segments)), p=_SHARES)
+    x, segment_classes = zip(*(_example(rng, FAULTS[c], segments) for c in classes), strict=True)
+    return Labelled(np.stack(x), classes, np.stack(segment_classes))
+
+
+@contextmanager
+def simulated_batches(
+    seed: int, segments_in_all: int, workers: int
+) -> Iterator[Callable[[Rng], Labelled]]:
+    """Yield a function that draws a batch.
+
+    With workers it waits for the first batch only: when they fall behind, it repeats a recent one.
+    """
+    if not workers:
+        yield lambda rng: simulated_batch((seed, int(rng.integers(2**62))), segments_in_all)
+        return
+    with multiprocessing.get_context("spawn").Pool(workers) as pool:
+        ordered: deque[multiprocessing.pool.AsyncResult[Labelled]] = deque()
+        recent: deque[Labelled] = deque(maxlen=_REMEMBERED_BATCHES)
+
+        def draw(rng: Rng) -> Labelled:
+            while len(ordered) < 3 * workers:
+                arguments = (seed, int(rng.integers(2**62))), segments_in_all
+                ordered.append(pool.apply_async(simulated_batch, arguments))
+            if recent and not ordered[0].ready():
+                return recent[rng.integers(len(recent))]
+            recent.append(ordered.popleft().get())
+            return recent[-1]
+
+        yield draw
+
+
+def _example(rng: Rng, fault: str, segments: int) -> tuple[Singles, Classes]:
+    while True:
+        rate = int(rng.choice(_RATES, p=_RATE_SHARES))
+        before = healthy(rng, int(segments * SEGMENT * rate / HAT_RATE), rate)
+        if rng.random() < 0.15:
+            before = lose_some(rng, before, rate)
+        after = inject(fault, before, rate, rng)
+        prepared = prepare_for_hat(after[None], rate)[0]
+        if _survives_preparation(fault, prepared, before, rate):
+            break
+    lost, changed = np.isnan(after), (after != before) & ~np.isnan(before)
+    classes = np.where(changed.reshape(segments, -1).any(axis=1), FAULTS.index(fault), _NORMAL)
+    return prepared, np.where(lost.reshape(segments, -1).all(axis=1), _MISSING, classes)
+
+
+def _survives_preparation(fault: str, prepared: Singles, before: Doubles, rate: float) -> bool:
+    """A fault that HAT cannot see would teach it to accuse healthy channels."""
+    if fault == "outlier":
+        peak = np.abs(prepare_for_hat(before[None], rate)).max()
+        return bool(np.abs(prepared).max() > max(7, min(1.3 * peak, 20)))
+    if fault == "square":
+        return bool(np.square(np.square(prepared)).mean() < 2.2)  # a Gaussian's kurtosis is 3
+    return True

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from fnmatch import fnmatchcase
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -20,7 +23,8 @@ class Column(NamedTuple):
 
     name: str
     unit: str
-    cells: Sequence[str]
+    cells: Any  # one string a sample, as an Arrow array or a list
+    role: Literal["time", "counter", "note"] = "note"
 
 
 @dataclass(eq=False, repr=False)
@@ -41,6 +45,8 @@ class Recording:
     filled: npt.NDArray[np.bool_] | None = None
     # Kept to be written back beside the data.
     other_columns: Sequence[Column] = ()
+    # Whether `start` is known to be in UTC, and not in the logger's own zone.
+    utc: bool = False
 
     def __post_init__(self) -> None:
         data = np.asanyarray(self.data)
@@ -53,8 +59,7 @@ class Recording:
         if data.dtype.kind != "f":
             data = data.astype(np.float64)
         data = np.asarray(np.ma.filled(data, np.nan))
-        infinite = np.isinf(data)
-        self.data = np.where(infinite, np.nan, data) if infinite.any() else data
+        self.data = np.where(np.isinf(data), np.nan, data) if _has_infinity(data) else data
         if any(len(column.cells) != len(data) for column in self.other_columns):
             raise ValueError("other_columns must have one cell for each sample")
         self.rate = checked_rate(self.rate)
@@ -64,6 +69,37 @@ class Recording:
     def names(self) -> Sequence[str]:
         """The channels' names, or their numbers from 1 where they have none."""
         return self.channels or [str(n + 1) for n in range(self.data.shape[1])]
+
+    def time_of(self, row: float) -> np.datetime64 | float | None:
+        """When a sample was taken, in the form of `start`, if that and the rate are known."""
+        if self.start is None or row == 0:
+            return self.start
+        if self.rate is None:
+            return None
+        if isinstance(self.start, np.datetime64):
+            return self.start + np.timedelta64(round(row / self.rate * 1e6), "us")
+        return self.start + row / self.rate
+
+    def rows(self, span: slice) -> Recording:
+        """A stretch of the recording, which shares its memory."""
+        first, _, step = span.indices(len(self.data))
+        if step != 1:
+            raise ValueError("rows takes a slice with no step; resample to change the rate")
+        return replace(
+            self,
+            data=self.data[span],
+            start=self.time_of(first),
+            filled=None if self.filled is None else self.filled[span],
+            other_columns=[c._replace(cells=c.cells[span]) for c in self.other_columns],
+        )
+
+    def matching(self, pattern: str) -> list[str]:
+        """The channels that a name stands for, or a pattern with * and ?."""
+        names = self.names()
+        if pattern in names:
+            return [pattern]
+        loose = _loosely(pattern).replace("[", "[[]")
+        return [name for name in names if fnmatchcase(_loosely(name), loose)]
 
     def columns_of(self, wanted: Iterable[str]) -> list[int]:
         """Where the named channels are. Case and surrounding spaces matter only to break a tie."""
@@ -76,7 +112,7 @@ class Recording:
             elif loose.count(_loosely(name)) == 1:
                 columns.append(loose.index(_loosely(name)))
             else:
-                raise ValueError(f"the recording has no channel {name!r}, only {', '.join(names)}")
+                raise ValueError(f"the recording has no channel {name!r}, only {listed(names)}")
         if len(set(columns)) < len(columns):
             raise ValueError("a channel is named more than once")
         return columns
@@ -86,7 +122,7 @@ class Recording:
         columns = self.columns_of(channels)
         return replace(
             self,
-            data=self.data[:, columns],
+            data=self.data.take(columns, axis=1),
             channels=self.channels and [self.channels[c] for c in columns],
             units=self.units and [self.units[c] for c in columns],
             filled=None if self.filled is None else self.filled[:, columns],
@@ -115,7 +151,7 @@ class Recording:
         columns = self.columns_of(channels) if channels and self.channels else list(range(count))
         for column, unit in zip(columns, units or (), strict=False):
             own = self.units[column] if self.units else ""
-            if own and unit and _loosely(own) != _loosely(unit):
+            if not same_unit(own, unit):
                 name = self.names()[column]
                 raise ValueError(f"channel {name!r} is in {own!r}, but {owner} has it in {unit!r}")
         return columns
@@ -129,6 +165,28 @@ class Recording:
 
 def same_rate(one: float, other: float) -> bool:
     return abs(one - other) <= RATE_TOLERANCE * one
+
+
+def same_unit(one: str, other: str) -> bool:
+    """m/s2, m/s^2 and m/s\u00b2 are one unit. An unknown unit, or an unreadable sign, fits any."""
+    plain = [
+        re.sub(r"[\s^]|\*\*", "", _loosely(unicodedata.normalize("NFKC", unit)))
+        for unit in (one, other)
+    ]
+    return not all(plain) or (
+        len(plain[0]) == len(plain[1])
+        and all(a == b or "\ufffd" in (a, b) for a, b in zip(*plain, strict=True))
+    )
+
+
+def listed(names: Sequence[str], most: int = 24) -> str:
+    """Names for a one-line message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def _has_infinity(data: npt.NDArray[Any]) -> bool:
+    step = max(1, (1 << 18) // data.shape[1])  # in blocks, so that memory stays flat
+    return any(np.isinf(data[top : top + step]).any() for top in range(0, len(data), step))
 
 
 def _loosely(text: str) -> str:

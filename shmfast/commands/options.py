@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 
-from shmfast import formats
-from shmfast.files import check_writable
+from shmfast.files import PathLike, check_writable
+from shmfast.formats.reading import CHOICES, Reading
 from shmfast.recording import Recording
 
 
@@ -20,28 +21,62 @@ def add_threads(parser: ArgumentParser) -> None:
 
 
 def add_inputs(parser: ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="IN", help="a .csv or .npy recording")
-    parser.add_argument("--rate", type=float, metavar="HZ", help="for a file with no time column")
-    parser.add_argument("--channels", type=names, metavar="A,B", help="use only these channels")
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="IN",
+        help="recordings, or a folder of them: text, .npy, .npz, Parquet, MAT, TDMS or miniSEED",
+    )
+    add = parser.add_argument_group("reading").add_argument
+    add("--rate", type=float, metavar="HZ", help="for a file that has none, or has several")
+    add("--channels", type=names, metavar="A,B", help="use only these channels; * is a wildcard")
+    add(
+        "--missing",
+        type=names,
+        action="extend",
+        metavar="VALUE",
+        help="a number or word that marks a lost sample, such as -9999; may be repeated",
+    )
+    add("--array", metavar="NAME", help="which array of an .npz or MAT file; * is a wildcard")
+    add("--axis", type=int, choices=CHOICES["axis"], help="the axis of an array that is time")
+    add("--dates", choices=CHOICES["dates"], help="how to read a date such as 01/02/2024")
+    add("--join", choices=CHOICES["join"], help="put files end to end, or side by side")
+    add("--highpass", type=float, metavar="HZ", help="first remove what is slower than this")
+    add("--resample", type=float, metavar="HZ", help="first bring the recording to this rate")
+
+
+def reading(args: Namespace) -> Reading:
+    return Reading.checked(**{field.name: getattr(args, field.name) for field in fields(Reading)})
 
 
 def read_joined(args: Namespace) -> Recording:
     """All inputs as one recording."""
-    if len(args.inputs) > 1:
-        raise ValueError("this takes one recording at a time")
-    return formats.read(args.inputs[0], args.rate, args.channels)
+    from shmfast.formats import inputs
+
+    return inputs.read_joined(args.inputs, reading(args))
 
 
 def read_each(args: Namespace) -> list[Recording]:
     """The inputs as recordings that need not follow one another."""
-    return [formats.read(path, args.rate, args.channels) for path in args.inputs]
+    from shmfast.formats import inputs
+
+    return inputs.read_each(args.inputs, reading(args))
+
+
+def iter_each(args: Namespace) -> Iterator[Recording]:
+    """Each input alone, with one in memory at a time."""
+    from shmfast.formats import inputs
+
+    return inputs.iter_each(args.inputs, reading(args))
 
 
 def add_output(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the file to write")
 
 
-def check_output(output: str, inputs: Sequence[str]) -> None:
+def check_output(output: PathLike, paths: Sequence[PathLike]) -> None:
+    from shmfast.formats import inputs
+
     check_writable(output)
-    if os.path.exists(output) and any(os.path.samefile(output, path) for path in inputs):
+    if os.path.exists(output) and any(os.path.samefile(output, p) for p in inputs.expanded(paths)):
         raise ValueError(f"{output} is also an input; choose another name for the output")

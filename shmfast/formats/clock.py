@@ -2,127 +2,140 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-_DATE = r"\d{1,4}(?P<mark>[-./ ])(?:\d\d?|[a-z]{3,9})(?P=mark)\d{1,4}|[a-z]{3,9}\.? \d\d?,? \d{4}"
-_STAMP = re.compile(
-    rf"(?P<date>{_DATE})?[t ]*"
-    r"(?:(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[-+]\d\d:?\d\d)?)?",
-    re.I,
-)
-_DAY = 86400
+from shmfast.recording import same_rate
+
 # A few wrong digits in one time must not turn into terabytes of lost samples.
-_MOST_SKIPPED_ROWS = 10_000_000
+MOST_SKIPPED_ROWS = 10_000_000
+DAY = 86400
+# Rows over which a clock's jitter is averaged.
+_JITTER_ROWS = 33
 
-Lines = npt.NDArray[np.int64]
+Ticks = npt.NDArray[np.float64]
+Positions = npt.NDArray[np.int64]
 
 
-def is_stamp(cell: str) -> bool:
-    """Whether this is a date, a time of day, or both."""
-    found = _STAMP.fullmatch(cell)
-    return found is not None and bool(found["date"] or found["hour"])
+class Places(NamedTuple):
+    """Where each row is in its file, for messages."""
+
+    numbers: npt.NDArray[np.int64]
+    word: str = "line"
+
+    def name(self, row: int) -> str:
+        return f"{self.word} {self.numbers[row]}"
+
+    def refuse_first(self, wrong: npt.NDArray[np.bool_], problem: str) -> None:
+        """`wrong` has an entry for each row, or for each step from one row to the next."""
+        if wrong.any():
+            row = int(wrong.argmax()) + len(self.numbers) - len(wrong)
+            raise ValueError(f"{self.name(row)}: {problem}")
 
 
 class Clock(NamedTuple):
-    ticks: npt.NDArray[np.float64]  # each row's time, in the column's own unit
+    ticks: Ticks  # each row's time, in the column's own unit
     seconds_per_tick: float | None  # None for a counter
-    midnight: np.datetime64 | None = None  # of tick 0, if the date is certain
+    origin: np.datetime64 | None = None  # tick 0, if it is a known date
     is_stamped: bool = False
-    zone: str = ""
+    utc: bool = False
 
-    def positions(self, lines: Lines) -> npt.NDArray[np.int64]:
-        """Each row's sample number. A step of several periods means that rows were skipped."""
-        steps = np.diff(self.ticks)
-        _refuse_first(np.isnan(self.ticks), lines, "has no time")
-        _refuse_first(steps < 0, lines[1:], "the time runs backwards")
-        _refuse_first(steps == 0, lines[1:], "the time repeats; save it with more decimals")
+    def sampling(self, places: Places, given: float | None) -> tuple[Positions, float | None]:
+        """Each row's sample number, and the rate. A step of several periods skips rows.
+
+        The `given` rate settles what times that are too coarse leave open.
+        """
+        steps, every_row = np.diff(self.ticks), np.arange(len(self.ticks))
+        places.refuse_first(~np.isfinite(self.ticks), "has no time")
+        places.refuse_first(steps < 0, "the time runs backwards")
         if not len(steps):
-            return np.zeros(1, np.int64)
-        # Rounded times make single steps differ, so their mean is the period.
-        period = steps[steps < 1.5 * np.quantile(steps, 0.25, method="lower")].mean()
-        periods = np.rint(steps / period)
-        _refuse_first(periods == 0, lines[1:], "the samples are not evenly spaced")
-        too_many = np.cumsum(periods - 1) > _MOST_SKIPPED_ROWS
-        _refuse_first(too_many, lines[1:], f"the time has skipped over {_MOST_SKIPPED_ROWS:,} rows")
-        return np.concatenate([[0], np.cumsum(periods)]).astype(np.int64)
-
-    def rate(self, samples: int) -> float | None:
-        if self.seconds_per_tick is None or samples < 2:
-            return None
-        return float(
-            f"{(samples - 1) / (self.ticks[-1] - self.ticks[0]) / self.seconds_per_tick:.6g}"
+            return every_row, None
+        if given and self.seconds_per_tick and self._is_coarse(steps, given):
+            return every_row, given
+        places.refuse_first(
+            steps == 0, "the time repeats; save it with more decimals, or give the true --rate"
         )
+        periods = _periods(self.ticks, steps)
+        places.refuse_first(periods <= 0, "the samples are not evenly spaced")
+        too_many = np.cumsum(periods - 1) > MOST_SKIPPED_ROWS
+        places.refuse_first(too_many, f"the time has skipped over {MOST_SKIPPED_ROWS:,} rows")
+        positions = np.concatenate([[0], np.cumsum(periods)]).astype(np.int64)
+        rate = self._rate(positions)
+        if rate and self._may_be_rounded(steps, periods) and not (given and same_rate(given, rate)):
+            slower = self._rate(every_row)
+            if not (given and slower and same_rate(given, slower)):
+                raise ValueError(
+                    f"its times fit {slower:g} Hz, rounded, or {rate:g} Hz with rows skipped; "
+                    "say which with --rate"
+                )
+            return every_row, given
+        return positions, rate
 
     def start(self) -> np.datetime64 | float | None:
-        if self.midnight is not None:
-            return self.midnight + np.timedelta64(round(self.ticks[0] * 1e6), "us")
-        if self.is_stamped or self.seconds_per_tick is None:
+        if self.seconds_per_tick is None or (self.is_stamped and self.origin is None):
             return None
-        return float(self.ticks[0] * self.seconds_per_tick)
+        seconds = float(self.ticks[0] * self.seconds_per_tick)
+        if self.origin is None:
+            return round(seconds, 9)
+        # A count of days holds no finer time than this.
+        micro = round(seconds * 1e6, -3 if self.seconds_per_tick == DAY else 0)
+        return self.origin + np.timedelta64(int(micro), "us")
 
-    def text(self, positions: npt.NDArray[np.int64]) -> list[str]:
-        """The column written anew, with a time for each skipped row."""
-        ticks = np.interp(np.arange(positions[-1] + 1), positions, self.ticks)
-        if not self.is_stamped:
-            return [
-                f"{tick:.0f}" if tick.is_integer() else f"{tick:.15g}" for tick in ticks.tolist()
-            ]
-        if self.midnight is None:
-            raise ValueError("rows are skipped, so the times need a date written as year-month-day")
-        stamps = self.midnight + np.rint(ticks * 1e6).astype("timedelta64[us]")
-        return [stamp + self.zone for stamp in np.datetime_as_string(stamps)]
+    def _strays(self, positions: Positions, period: float | None = None) -> float:
+        """How widely the times scatter around those of a perfect clock."""
+        elapsed = self.ticks - self.ticks[0]
+        return float(np.ptp(elapsed - positions * (period or elapsed[-1] / positions[-1])))
 
+    def _rate(self, positions: Positions) -> float | None:
+        if self.seconds_per_tick is None:
+            return None
+        span = self.ticks[-1] - self.ticks[0]
+        rate = positions[-1] / span / self.seconds_per_tick
+        return simplest(rate, min(self._strays(positions) / span, 1e-3))
 
-def stamped_clock(cells: Sequence[str], lines: Lines) -> Clock:
-    """From dates with times of day. Times with a zone become UTC."""
-    seconds, dates, zone = np.empty(len(cells)), [], ""
-    for n, cell in enumerate(cells):
-        found = _STAMP.fullmatch(cell)
-        if not found or not found["hour"]:
-            raise ValueError(f"line {lines[n]}: {cell!r} is not a time")
-        hour = int(found["hour"])
-        if found["half"]:
-            hour = hour % 12 + 12 * (found["half"].lower() == "pm")
-        minutes = 60 * hour + int(found["minute"])
-        if offset := found["zone"]:
-            zone = "Z"
-            if offset[0] in "+-":
-                minutes -= int(f"{offset[0]}1") * (60 * int(offset[1:3]) + int(offset[-2:]))
-        seconds[n] = 60 * minutes + float((found["second"] or "0").replace(",", "."))
-        dates.append(found["date"])
-    if not any(dates):
-        return Clock(np.unwrap(seconds, period=_DAY), 1.0, is_stamped=True)
-    _refuse_first(np.array([date is None for date in dates]), lines, "has no date")
+    def _is_coarse(self, steps: Ticks, rate: float) -> bool:
+        """Whether rows share their times, and yet keep to `rate` with none skipped."""
+        assert self.seconds_per_tick
+        period, moves = 1 / rate / self.seconds_per_tick, steps[steps > 0]
+        if len(moves) == len(steps):
+            return False
+        if not len(moves):
+            return len(steps) / rate < 60
+        resolution = np.median(moves)
+        return (
+            resolution > period and self._strays(np.arange(len(self.ticks)), period) <= resolution
+        )
 
-    # 01/02/2024 has two readings. Where the dates change, the true one spans less time.
-    distinct = list(dict.fromkeys(dates))
-    readings = sorted(_readings(distinct), key=lambda days: abs(days[-1] - days[0]))
-    days = dict(zip(distinct, readings[0], strict=True))
-    seconds += [(days[date] - readings[0][0]).days * _DAY for date in dates]
-    certain = len(readings) == 1 or len(distinct) > 1
-    return Clock(seconds, 1.0, np.datetime64(readings[0][0]) if certain else None, True, zone)
+    def _may_be_rounded(self, steps: Ticks, periods: Ticks) -> bool:
+        """800 Hz, timed in milliseconds, looks like 1000 Hz with every fifth row skipped."""
+        if periods.max() != 2 or (periods == 2).sum() < 8:
+            return False
+        digits = np.log10(steps.min())
+        is_last_digit = abs(digits - round(digits)) < 0.01
+        return is_last_digit and self._strays(np.arange(len(self.ticks))) < 1.1 * steps.min()
 
 
-def _readings(dates: Sequence[str]) -> set[tuple[datetime, ...]]:
-    from dateutil.parser import parse
-
-    if re.match(r"\d{4}", dates[0]):
-        orders = [False]
-    else:
-        orders = [True] if re.match(r"\d\d?\.", dates[0]) else [False, True]
-    try:
-        return {tuple(parse(date, dayfirst=day_first) for date in dates) for day_first in orders}
-    except ValueError as error:
-        raise ValueError(f"a date cannot be read ({error})") from None
+def simplest(value: float, tolerance: float) -> float:
+    """The number with the fewest digits that is within a relative `tolerance` of `value`."""
+    tolerance = max(tolerance, 1e-11)
+    roundings = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+    return next(rounded for rounded in roundings if abs(rounded - value) <= tolerance * value)
 
 
-def _refuse_first(wrong: npt.NDArray[np.bool_], lines: Lines, problem: str) -> None:
-    if wrong.any():
-        raise ValueError(f"line {lines[wrong.argmax()]}: {problem}")
+def _periods(ticks: Ticks, steps: Ticks) -> Ticks:
+    """How many sampling periods each step lasts."""
+    # Rounding and jitter make single steps differ, so their mean is the period.
+    period = steps[steps < 1.75 * np.quantile(steps, 0.25, method="lower")].mean()
+    period = steps[steps < 1.6 * period].mean()
+    periods = np.rint(steps / period)
+    if (np.abs(steps / period - periods)[periods < 3] < 0.3).all() or len(steps) < _JITTER_ROWS:
+        return periods
+    # A late row, made up for by the next, skips nothing: count from the clock's mean phase.
+    for _ in range(3):
+        turns = (ticks - ticks[0]) / period
+        local = np.convolve(np.exp(2j * np.pi * turns), np.hanning(_JITTER_ROWS), "same")
+        periods = np.diff(np.rint(turns - np.unwrap(np.angle(local)) / (2 * np.pi)))
+        period = (ticks[-1] - ticks[0]) / max(periods.sum(), 1)
+    return periods

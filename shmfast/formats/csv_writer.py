@@ -7,38 +7,76 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import orjson  # prints exact floats some twenty times as fast as repr
+import pyarrow.compute as pc
 
+from shmfast.formats import cells
+from shmfast.formats.cells import Cells
 from shmfast.formats.layout import is_number
+from shmfast.formats.stamps import columns_with_time
 from shmfast.recording import Recording
 
-_CHUNK_VALUES = 1 << 18
-_NEEDS_CARE = re.compile(r"""^[=+\-@\t]|[,"\r\n]""")
+_CHUNK_VALUES = 1 << 15
+_NEEDS_CARE = r"""^[=+\-@\t]|[,"\r\n]"""
+
+
+def write(recording: Recording, path: Path) -> None:
+    others, width = columns_with_time(recording), recording.data.shape[1]
+    texts = [_safe(cells.of_texts(column.cells)) for column in others]
+    # A named time column needs a row of names, even where the channels have none.
+    has_names = recording.channels or any(column.name for column in others)
+    with path.open("wb") as file:
+        if has_names:
+            file.write(_line([*(column.name for column in others), *recording.names()]))
+        if has_names and recording.units and any(recording.units):
+            file.write(_line([*(column.unit for column in others), *recording.units]))
+        step = max(1, _CHUNK_VALUES // width)
+        for top in range(0, len(recording.data), step):
+            rows = _rows(recording.data[top : top + step])
+            if texts:
+                rows = cells.joined([*(text[top : top + step] for text in texts), rows], ",")
+            file.write(cells.all_bytes(rows))
+
+
+def write_mask(recording: Recording, path: Path) -> None:
+    """The channels' names above a 1 for each filled sample, and a 0 for each other."""
+    assert recording.filled is not None
+    step = max(1, 32 * _CHUNK_VALUES // recording.data.shape[1])
+    with path.open("wb") as file:
+        file.write(_line(recording.names()))
+        for top in range(0, len(recording.data), step):
+            text = np.ascontiguousarray(recording.filled[top : top + step], "<u2")
+            text += np.frombuffer(b"0,", "<u2")
+            text.view(np.uint8)[:, -1] = ord("\n")
+            file.write(text)
+
+
+def _rows(samples: np.ndarray) -> Cells:
+    """Each row's numbers between commas, with its line break."""
+    flat = np.ascontiguousarray(samples, np.float64).ravel()
+    text = orjson.dumps(flat, option=orjson.OPT_SERIALIZE_NUMPY)
+    if np.isnan(flat).any():
+        text = text.replace(b"null", b"nan")
+    codes = np.frombuffer(text, np.uint8)[1:].copy()
+    codes[-1] = ord(",")
+    ends = np.flatnonzero(codes == ord(","))[samples.shape[1] - 1 :: samples.shape[1]]
+    codes[ends] = ord("\n")
+    return cells.of_bytes(codes, np.concatenate([[0], ends + 1]))
 
 
 def _cell(text: str) -> str:
-    if not _NEEDS_CARE.search(text):
+    if not re.search(_NEEDS_CARE, text):
         return text
     if text[0] in "=+-@\t\r" and not is_number(text):
         text = f"'{text}"  # so that a spreadsheet does not run it as a formula
     return '"{}"'.format(text.replace('"', '""')) if re.search(r'[,"\r\n]', text) else text
 
 
-def _line(texts: Sequence[str]) -> str:
-    return ",".join(map(_cell, texts)) + "\n"
+def _safe(texts: Cells) -> Cells:
+    if not pc.any(pc.match_substring_regex(texts, _NEEDS_CARE)).as_py():
+        return texts
+    return cells.of_texts([_cell(text) for text in texts.to_pylist()])
 
 
-def write(recording: Recording, path: Path) -> None:
-    import orjson  # prints exact floats some twenty times as fast as repr
-
-    others, step = recording.other_columns, max(1, _CHUNK_VALUES // recording.data.shape[1])
-    with path.open("w", encoding="utf-8", newline="") as file:
-        if recording.channels:
-            file.write(_line([*(column.name for column in others), *recording.channels]))
-        if recording.channels and recording.units:
-            file.write(_line([*(column.unit for column in others), *recording.units]))
-        for start in range(0, len(recording.data), step):
-            samples = np.ascontiguousarray(recording.data[start : start + step], np.float64)
-            nested = orjson.dumps(samples, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-            rows = nested[2:-2].replace("null", "nan").split("],[")
-            texts = (map(_cell, column.cells[start : start + step]) for column in others)
-            file.write("\n".join(map(",".join, zip(*texts, rows, strict=True))) + "\n")
+def _line(texts: Sequence[str]) -> bytes:
+    return (",".join(map(_cell, texts)) + "\n").encode(errors="replace")

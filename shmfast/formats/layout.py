@@ -6,9 +6,10 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
-from shmfast.formats.clock import is_stamp
+from shmfast.formats.stamps import is_stamp
 
 LOST = frozenset(
     {"", "-", "na", "n/a", "#n/a", "null", "none", "nan", "-nan", "inf", "-inf", "+inf"}
@@ -20,6 +21,7 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 _UNIT = re.compile(
     r"[\[(].*[\])]|[mun\u00b5\ufffd]?[gsv]|gal|sec|counts?|ts|rn|smp|avg|min|max|-?|\w+/s.*", re.I
 )
+_NOTE_NAME = re.compile(r"(comment|note|remark|event|marker|label|flag|message)s?|status", re.I)
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _JUDGED_ROWS = 50
 
@@ -33,27 +35,36 @@ class Layout(NamedTuple):
     numeric: list[bool]  # for each column
     names: list[str] | None
     units: list[str] | None
+    lost: frozenset[str] = LOST  # the cells that mark a lost sample, in lower case
+    has_comments: bool = False  # whether a row may have more cells, which are passed over
 
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+def split_rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            yield reader.line_num, cells
+            yield first_line - 1 + reader.line_num, cells
     except csv.Error as error:
-        raise ValueError(f"line {reader.line_num} is not a row of a table ({error})") from None
+        line = first_line - 1 + reader.line_num
+        raise ValueError(f"line {line} is not a row of a table ({error})") from None
 
 
-def find_layout(lines: Sequence[str]) -> Layout:
+def find_layout(lines: Sequence[str], lost_words: frozenset[str]) -> Layout:
     if any("\0" in line for line in lines[:2]):
         raise ValueError("this is not UTF-8 text; save it as CSV UTF-8")
-    readings = {separator: _filled_rows(lines, separator) for separator in _SEPARATORS}
+    readings = {
+        separator: [
+            (line, ["nan" if cell.lower() in lost_words else cell for cell in cells])
+            for line, cells in _filled_rows(lines, separator)
+        ]
+        for separator in _SEPARATORS
+    }
     scores = {separator: _share_of_data(rows) for separator, rows in readings.items()}
     separator = max(scores, key=scores.__getitem__)
     if scores[separator] == scores[","] and _width(readings[separator]) < _width(readings[","]):
@@ -63,7 +74,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
     is_whole = [len(cells) >= width for _, cells in rows]
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
 
-    kinds = [_kind(cells[column] for _, cells in rows[-_JUDGED_ROWS:]) for column in range(width)]
+    kinds = _kinds(rows, width)
     first = next(
         (n for n, (_, cells) in enumerate(rows) if is_whole[n] and _is_data(cells, kinds)), None
     )
@@ -73,14 +84,19 @@ def find_layout(lines: Sequence[str]) -> Layout:
     names, units = _header(rows[:first], numeric)
     if names is None and _is_numbered_header(rows[first:], numeric):
         names, first = rows[first][1][:width], first + 1
+    for column, name in enumerate(names or ()):
+        if _NOTE_NAME.fullmatch(name) and not any(is_number(r[column]) for _, r in rows[first:]):
+            numeric[column] = False
     numbers = [c for _, cells in rows[first:] for c, n in zip(cells, numeric, strict=False) if n]
-    return Layout(separator, _decimal_mark(numbers), rows[first][0], numeric, names, units)
+    return Layout(
+        separator, _decimal_mark(numbers), rows[first][0], numeric, names, units, LOST | lost_words
+    )
 
 
 def _filled_rows(lines: Sequence[str], separator: str) -> list[Row]:
     # Line by line, so that a stray quote under a wrong separator cannot swallow the rest.
     rows = (
-        (n + 1, [cell.strip() for cell in next(split_rows([line], separator))[1]])
+        (n + 1, [cell.strip() for cell in next(split_rows([line], separator, n + 1))[1]])
         for n, line in enumerate(lines)
     )
     return [(line, cells) for line, cells in rows if any(cells)]
@@ -115,16 +131,25 @@ def _settle_commas(by_comma: Sequence[Row], other: str) -> str:
     )
 
 
-def _kind(cells: Iterable[str]) -> str:
-    kinds = Counter(
-        "number"
-        if is_number(cell) or cell.lower() in LOST
-        else "stamp"
-        if is_stamp(cell)
-        else "text"
-        for cell in reversed(list(cells))
-    )
-    return kinds.most_common(1)[0][0]
+def _kinds(rows: Sequence[Row], width: int) -> list[str]:
+    """What each column holds, judged by the last run of rows that could be data."""
+
+    def could_be_data(row: Row) -> bool:
+        cells = [cell for cell in row[1] if cell.lower() not in LOST]
+        return not cells or any(is_number(cell) or is_stamp(cell) for cell in cells)
+
+    from_end = dropwhile(lambda row: not could_be_data(row), reversed(rows))
+    judged = [cells for _, cells in islice(takewhile(could_be_data, from_end), _JUDGED_ROWS)]
+    return [_kind([cells[column] for cells in judged]) for column in range(width)]
+
+
+def _kind(cells: Sequence[str]) -> str:
+    cells = [cell for cell in cells if cell.lower() not in LOST]
+    numbers = [cell for cell in cells if is_number(cell)]
+    # Words among measurements are markers or mistakes; they must not turn a channel into notes.
+    if 2 * len(numbers) >= len(cells) or not all(map(_INTEGER.fullmatch, numbers)):
+        return "number"
+    return "stamp" if 2 * sum(map(is_stamp, cells)) >= len(cells) else "text"
 
 
 def _is_data(cells: Sequence[str], kinds: Sequence[str]) -> bool:

@@ -1,0 +1,34 @@
+"""miniSEED, versions 2 and 3, through pymseed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from shmfast.errors import require
+from shmfast.formats.clock import simplest
+from shmfast.formats.joining import assemble
+from shmfast.formats.reading import Reading
+from shmfast.formats.sources import refusing_damage
+from shmfast.recording import Recording
+
+
+def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
+    pymseed = require("pymseed", "reading miniSEED", extra="formats")
+    with refusing_damage("miniSEED file"):
+        content = pymseed.MS3TraceList.from_buffer(file.read(), unpack_data=True)
+        traces = [
+            Recording(
+                segment.np_datasamples.copy(),  # the library frees its own
+                simplest(segment.samprate, 1e-7),
+                [".".join(pymseed.sourceid2nslc(trace.sourceid))],
+                start=np.datetime64((segment.starttime + 500) // 1000, "us"),
+                utc=True,
+            )
+            for trace in content
+            for segment in trace
+            if segment.sampletype != "t" and segment.samprate > 0 and segment.numsamples
+        ]
+    yield assemble(traces, reading)

@@ -1,8 +1,11 @@
 cmake_minimum_required(VERSION 3.18)
-project(shmfast LANGUAGES CXX)
+file(STRINGS shmfast/__init__.py version REGEX "^__version__")
+string(REGEX MATCH "[0-9]+(\\.[0-9]+)*" version "${version}")
+project(shmfast VERSION ${version} LANGUAGES CXX)
 
-option(SHMFAST_PYTHON "Build the Python extension" OFF)
+option(SHMFAST_PYTHON "Build the Python extension in place of libshmfast" OFF)
 option(SHMFAST_TESTS "Build the native test program, and treat warnings as errors" OFF)
+option(SHMFAST_FUZZ "Build the loader's libFuzzer target, which needs Clang" OFF)
 option(SHMFAST_EMULATE_AVX512 "Add AVX-512's tiling on ordinary instructions, for tests" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -26,7 +29,9 @@ add_library(shmfast_core STATIC
   csrc/runtime/runtime.cpp
   csrc/runtime/team.cpp
   csrc/runtime/thread_pool.cpp
+  csrc/signal/departures.cpp
   csrc/signal/hat_preparation.cpp
+  csrc/signal/overlap_filler.cpp
   csrc/signal/window_scaling.cpp)
 target_include_directories(shmfast_core PUBLIC csrc)
 find_package(Threads REQUIRED)
@@ -75,9 +80,15 @@ if(SHMFAST_PYTHON)
     set_target_properties(_cuda PROPERTIES
       CUDA_ARCHITECTURES "87-real;89-real;90" CUDA_RUNTIME_LIBRARY Static CUDA_STANDARD 17)
   endif()
+else()
+  add_subdirectory(csrc/api)
 endif()
 
 if(SHMFAST_TESTS)
   add_executable(run_cases tests/native/run_cases.cpp)
   target_link_libraries(run_cases PRIVATE shmfast_core)
+endif()
+if(SHMFAST_FUZZ)
+  add_executable(fuzz_loader tests/native/fuzz_loader.cpp)
+  target_link_libraries(fuzz_loader PRIVATE shmfast_api -fsanitize=fuzzer)
 endif()

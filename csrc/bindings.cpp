@@ -10,6 +10,7 @@
 #include "finite.h"
 #include "runtime/thread_pool.h"
 #include "signal/hat_preparation.h"
+#include "signal/overlap_filler.h"
 #include "signal/window_scaling.h"
 
 namespace py = pybind11;
@@ -122,6 +123,40 @@ Array<Out> convert(const WindowScaler& scaler, const Array<In>& windows,
   return result;
 }
 
+// `network` maps (batch, 1, channels, window) to the same, and may be any back end's engine.
+OverlapFiller* overlap_filler(const WindowScaler& scaler, int window, py::function network) {
+  const int channels = scaler.channels();
+  const auto run = [=](const float* x, int batch, float* y) {
+    const Array<float> windows({batch, 1, channels, window}, x), filled(network(windows));
+    require(filled.size() == windows.size());
+    std::copy_n(filled.data(), filled.size(), y);
+  };
+  // The package has its own limit on blackouts, which users set and the linear method shares.
+  return new OverlapFiller(scaler, window, run, OverlapFiller::Blackouts::kFill);
+}
+
+size_t rows_of(const OverlapFiller& filler, const Array<double>& block) {
+  require(block.ndim() == 2 && block.shape(1) == filler.channels());
+  return block.shape(0);
+}
+
+void preview(OverlapFiller& filler, const Array<double>& signal) {
+  filler.preview(signal.data(), std::min<size_t>(rows_of(filler, signal), filler.window()));
+}
+
+Array<double> push(OverlapFiller& filler, const Array<double>& block) {
+  const size_t count = rows_of(filler, block);
+  Array<double> out({filler.final_after(count), size_t(filler.channels())});
+  filler.push(block.data(), count, out.mutable_data());
+  return out;
+}
+
+Array<double> finish(OverlapFiller& filler) {
+  Array<double> out({filler.waiting(), size_t(filler.channels())});
+  filler.finish(out.mutable_data());
+  return out;
+}
+
 Array<float> prepare(const Array<double>& channels, double rate) {
   require(channels.ndim() == 2);
   const size_t count = channels.shape(0), samples = channels.shape(1);
@@ -166,6 +201,12 @@ PYBIND11_MODULE(_native, module) {
       .def("measure", measure)
       .def("apply", convert<double, float, &WindowScaler::apply>)
       .def("undo", convert<float, double, &WindowScaler::undo>);
+
+  py::class_<OverlapFiller>(module, "OverlapFiller")
+      .def(py::init(&overlap_filler))
+      .def("preview", preview)
+      .def("push", push)
+      .def("finish", finish);
 
   module.def("refuse_non_finite", refuse_non_finite);
   module.def("prepare_for_hat", prepare);

@@ -1,19 +1,24 @@
 """The C++ core without Python: under sanitizers, with Clang, and on emulated CPUs."""
 
 import os
-import platform
+import re
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import shmfast
+from shmfast.export import native
 from shmfast.folding import fold
+from shmfast.metadata import Metadata
+from shmfast.self_test import SelfTest
 
-from conformance import SMALL_CASES, TOLERANCES, HATCase, TFGFormerCase
-from helpers import ROOT, exactly
+from conformance import CASES, SMALL_CASES, TOLERANCES, HATCase, TFGFormerCase
+from helpers import exactly
+from native_builds import CORE_2, CORTEX_A72, build, on_x86
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("native")]
-on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
 EDGES = [
     TFGFormerCase("least", 2, 64, 1, 0, fft_window=(1, 16)),
@@ -42,14 +47,6 @@ def files(tmp_path_factory):
     return {case.name: write_case(case, folder / case.name) for case in SMALL_CASES + EDGES}
 
 
-def build(name, **options):
-    folder = ROOT / "build" / "native" / name
-    definitions = [f"-D{key}={value}" for key, value in ({"SHMFAST_TESTS": "ON"} | options).items()]
-    subprocess.run(["cmake", "-G", "Ninja", "-S", ROOT, "-B", folder, *definitions], check=True)
-    subprocess.run(["cmake", "--build", folder, "--parallel", str(os.cpu_count())], check=True)
-    return folder / "run_cases"
-
-
 def run(command, files, **environment):
     """Checks every run, and returns the instruction sets that ran."""
     done = subprocess.run(
@@ -65,42 +62,24 @@ def run(command, files, **environment):
 
 
 def test_address_and_undefined_behaviour_sanitizers(files):
-    flags = "-O1 -DSHMFAST_SANITIZED -fsanitize=address,undefined -fno-sanitize-recover=all"
-    program = build(
-        "address",
-        CMAKE_CXX_COMPILER="clang++",
-        CMAKE_BUILD_TYPE="None",
-        CMAKE_CXX_FLAGS=flags,
-        SHMFAST_EMULATE_AVX512="ON",
-    )
-    assert "emulated512" in run([program], files.values())
+    assert "emulated512" in run([build("address")], files.values())
 
 
 def test_thread_sanitizer(files):
-    flags = "-O1 -DSHMFAST_SANITIZED -fsanitize=thread"
-    program = build(
-        "thread", CMAKE_CXX_COMPILER="clang++", CMAKE_BUILD_TYPE="None", CMAKE_CXX_FLAGS=flags
-    )
+    program = build("thread")
     # The sanitizer's memory map does not fit beside a fully randomised one.
     run(["setarch", "-R", program], [files["odd"], files["one_segment"]], RUN_CONCURRENTLY="1")
 
 
 @on_x86
 def test_neon_on_an_emulated_cortex_a72(files):
-    program = build(
-        "arm64",
-        CMAKE_SYSTEM_NAME="Linux",
-        CMAKE_SYSTEM_PROCESSOR="aarch64",
-        CMAKE_CXX_COMPILER="aarch64-linux-gnu-g++",
-    )
-    emulator = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", "/usr/aarch64-linux-gnu"]
-    assert run([*emulator, program], [files[case.name] for case in SMALL_CASES]) == {"neon"}
+    small = [files[case.name] for case in SMALL_CASES]
+    assert run([*CORTEX_A72, build("arm64")], small) == {"neon"}
 
 
 @on_x86
 def test_an_emulated_x86_without_avx(files):
-    emulator = ["qemu-x86_64", "-cpu", "core2duo"]
-    assert run([*emulator, build("release")], [files["odd"], files["one_segment"]]) == {"baseline"}
+    assert run([*CORE_2, build("release")], [files["odd"], files["one_segment"]]) == {"baseline"}
 
 
 @on_x86
@@ -110,3 +89,38 @@ def test_wide_kernels_share_no_function_with_other_sets(isa):
     symbols = subprocess.check_output(["nm", "--defined-only", "--extern-only", kernels], text=True)
     assert symbols
     assert [line for line in symbols.splitlines() if f"{len(isa)}{isa}" not in line] == []
+
+
+def fuzz(folder, limit):
+    """Runs tests/native/fuzz_loader.cpp from two small seeds, and returns its number of inputs."""
+    (folder / "corpus").mkdir()
+    for case, metadata in [
+        (CASES["small"], Metadata.checked(6, list("abcdef"), "g", 10, "window")),
+        (CASES["hat_short"], Metadata()),
+    ]:
+        engine = shmfast.compile(case.model())
+        kind, network = engine.architecture.kind, engine._model.network
+        pattern = np.array([0.5, np.nan if metadata.scaling else 2, -1], "f4")
+        y = engine(np.resize(pattern, case.inputs()[0][:1].shape)).ravel()
+        model = replace(
+            engine._model, metadata=metadata, self_test=SelfTest(pattern, [1, 4], y[[1, 4]])
+        )
+        seed = native.packed(native.description_records(model))
+        weights = native.packed(native.weight_records(network))
+        (folder / "corpus" / kind).write_bytes(native.sealed(seed))
+        (folder / f"{kind}.weights").write_bytes(weights)
+    options = ["-seed=1", "-max_len=2048", "-entropic_scale_per_exec_time=1", limit]
+    command = [build("address", "fuzz_loader"), *options, "corpus"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr[-5000:]
+    print(done.stderr[-300:])
+    return int(re.search(r"Done (\d+) runs", done.stderr)[1])
+
+
+def test_the_loader_under_the_fuzzer_for_a_moment(tmp_path):
+    assert fuzz(tmp_path, "-runs=500") == 500
+
+
+@pytest.mark.soak
+def test_the_loader_under_the_fuzzer_for_ten_minutes(tmp_path):
+    assert fuzz(tmp_path, "-max_total_time=600") > 10_000

@@ -21,6 +21,8 @@ class WindowScaler {
   WindowScaler(ScalingRule rule, std::vector<double> offsets, std::vector<double> scales);
 
   int channels() const { return offsets_.size(); }
+  const std::vector<double>& offsets() const { return offsets_; }
+  const std::vector<double>& scales() const { return scales_; }
 
   // Finds each channel's offset and scale. A scale of zero marks a constant channel.
   // Returns the level: the factor on the stored scales that all channels share.

@@ -1,4 +1,4 @@
-"""Write a model as portable ONNX, or as a TensorRT engine."""
+"""Write a model as portable ONNX, as a TensorRT engine, or for the C library."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "model", metavar="FILE", help="a model file, or for TensorRT an ONNX export"
     )
     options.add_output(parser)
-    parser.add_argument("--format", required=True, choices=["onnx", "tensorrt"])
+    parser.add_argument("--format", required=True, choices=["onnx", "tensorrt", "native"])
     parser.add_argument("--precision", choices=PRECISIONS["tensorrt"], help="default: float32")
     engine = parser.add_argument_group("TensorRT")
     engine.add_argument("--target", metavar="sm_89", help="build with TensorRT-RTX, needing no GPU")
@@ -24,14 +24,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from shmfast.export import export_onnx, export_tensorrt
+    from shmfast.export.native import export_native
 
     options.check_output(args.output, [args.model])
     model, for_engine = read_model(args.model), (args.target, args.batch, args.segments)
     if args.format == "tensorrt":
         platform = export_tensorrt(model, args.output, args.precision, *for_engine)
         print(f"wrote {args.output}, for {platform}")
-    elif for_engine != (None, None, None):
-        raise ValueError("--target, --batch and --segments are for TensorRT; ONNX takes any size")
-    else:
+        return
+    if for_engine != (None, None, None):
+        raise ValueError("--target, --batch and --segments are for TensorRT; others take any size")
+    if args.format == "onnx":
         export_onnx(model, args.output, args.precision)
-        print(f"wrote {args.output}")
+    elif args.precision in (None, "float32"):
+        export_native(model, args.output)
+    else:
+        raise ValueError(f"libshmfast runs float32, not {args.precision}")
+    print(f"wrote {args.output}")

@@ -1,0 +1,44 @@
+"""The command that writes libshmfast's file. tests/test_c_library.py loads what it writes."""
+
+import struct
+import zlib
+
+import pytest
+
+import shmfast
+from shmfast.cli import main
+
+from helpers import DATA
+
+
+def export(source, output, *options):
+    return main(["export", str(source), "-o", str(output), "--format", "native", *options])
+
+
+@pytest.mark.parametrize("kind", ["tfgformer", "hat"])
+def test_the_header_is_as_documented(kind, tmp_path):
+    assert export(DATA / f"{kind}_v1.safetensors", tmp_path / "out") == 0
+    contents = (tmp_path / "out").read_bytes()
+    records = contents[24:]
+    header = (b"\x89SHMFAST", 1, zlib.crc32(records), len(records))
+    assert struct.unpack_from("<8sIIQ", contents) == header
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("hat_v1.safetensors", ["--precision", "float16"], "runs float32"),
+        ("hat_v1.safetensors", ["--batch", "4"], "for TensorRT"),
+        ("hat_v1.onnx", [], "use the model file"),
+    ],
+)
+def test_what_cannot_be_exported(source, options, message, tmp_path, capsys):
+    assert export(DATA / source, tmp_path / "out", *options) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_network_with_no_scaling_is_refused(engine, tmp_path, capsys):
+    shmfast.save(engine, tmp_path / "model")
+    assert export(tmp_path / "model", tmp_path / "out") == 1
+    assert "scaling=" in capsys.readouterr().err

@@ -1,1 +1,7 @@
 """Names each sensor's fault, hour by hour. Nothing here needs PyTorch."""
+
+from shmfast.diagnosis.replacing import Marked, mark_faulty
+from shmfast.diagnosis.stretches import why_not
+from shmfast.diagnosis.verdicts import UNKNOWN, Verdict, diagnose
+
+__all__ = ["UNKNOWN", "Marked", "Verdict", "diagnose", "mark_faulty", "why_not"]

@@ -30,7 +30,7 @@ def inject(fault: str, x: Doubles, rate: float, rng: Rng) -> Doubles:
 def _missing(x: Doubles, rate: float, rng: Rng) -> Doubles:
     """Empty or stuck, for all or most of the time."""
     length = len(x) if rng.random() < 0.25 else int(rng.uniform(0.58, 1) * len(x))
-    start = rng.choice((0, len(x) - length, rng.integers(len(x))))
+    start = rng.choice((0, len(x) - length, int(rng.integers(len(x)))))
     value = rng.choice((np.nan, np.nan, 0, x[start - 1], 5 * x.std() * rng.normal()))
     return np.where((np.arange(len(x)) - start) % len(x) < length, value, x)
 

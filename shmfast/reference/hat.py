@@ -7,7 +7,7 @@ Monitoring". One encoder reads each segment of 500 samples, and a second reads t
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -33,10 +33,19 @@ class Attention(nn.Module):
         self.dropout = dropout
 
     def forward(self, qkv: Tensor) -> Tensor:
-        split = qkv.reshape(*qkv.shape[:2], 3, HAT_HEADS, HAT_WIDTH // HAT_HEADS)
-        q, k, v = split.permute(2, 0, 3, 1, 4)
+        q, k, v = _heads(qkv)
         heads = F.scaled_dot_product_attention(q, k, v, dropout_p=self.dropout * self.training)
         return heads.transpose(1, 2).flatten(2)
+
+    def maps(self, qkv: Tensor) -> Tensor:
+        """(B, heads, queries, keys): the share of each query's attention that each key gets."""
+        q, k, _ = _heads(qkv)
+        return (q @ k.mT * (HAT_WIDTH // HAT_HEADS) ** -0.5).softmax(-1)
+
+
+def _heads(qkv: Tensor) -> Tensor:
+    split = qkv.reshape(*qkv.shape[:2], 3, HAT_HEADS, HAT_WIDTH // HAT_HEADS)
+    return split.permute(2, 0, 3, 1, 4)
 
 
 class EncoderLayer(nn.Module):
@@ -62,6 +71,16 @@ class EncoderLayer(nn.Module):
 class MeanOverTokens(nn.Module):
     def forward(self, t: Tensor) -> Tensor:
         return t.mean(1)
+
+
+class Explanation(NamedTuple):
+    """B is the batch and N the segments. Attention has the axes (layer, head, query, key) last."""
+
+    logits: Tensor  # (B, 7)
+    embedding: Tensor  # (B, 64), which the classifier reads
+    segment_embeddings: Tensor  # (B, N, 64), from the local encoder
+    global_attention: Tensor  # (B, 2, 4, N, N)
+    local_attention: Tensor  # (B, N, 2, 4, 500, 500), or (B, N, 2, 4, 1, 500) averaged over queries
 
 
 class HAT(nn.Module):
@@ -103,6 +122,32 @@ class HAT(nn.Module):
         """From the segments' vectors to the logits."""
         tokens = vectors + self.positions[: vectors.shape[1]]
         return self.classifier(self.pool(self.global_encoder(tokens)))
+
+    @torch.no_grad()
+    def explain(self, x: Tensor, whole_local_maps: bool = False) -> Explanation:
+        """The logits, with the embeddings and attention maps behind them. Use it in eval mode.
+
+        The local maps take 8 MB a segment, so by default each is averaged over its queries.
+        """
+        self.architecture.check_input(tuple(x.shape))
+        by_segment = (len(x), x.shape[1] // SEGMENT)
+        vectors, local = [], []
+        for segments in x.reshape(-1, SEGMENT).split(8):
+            vector, maps = self._attending(self.local_encoder, self.embedding(segments[..., None]))
+            vectors.append(vector)
+            local.append(maps if whole_local_maps else maps.mean(-2, keepdim=True))
+        summaries = torch.cat(vectors).unflatten(0, by_segment)
+        embedding, overall = self._attending(self.global_encoder, summaries)
+        local_maps = torch.cat(local).unflatten(0, by_segment)
+        return Explanation(self.classifier(embedding), embedding, summaries, overall, local_maps)
+
+    def _attending(self, encoder: Any, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """An encoder's pooled output, and its layers' attention maps."""
+        tokens, maps = tokens + self.positions[: tokens.shape[1]], []
+        for layer in encoder:
+            maps.append(layer.attention.maps(layer.qkv(tokens)))
+            tokens = layer(tokens)
+        return self.pool(tokens), torch.stack(maps, dim=1)
 
     @classmethod
     def from_state_dict(cls, weights: Mapping[str, Any]) -> HAT:

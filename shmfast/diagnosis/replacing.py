@@ -1,0 +1,43 @@
+"""Turns what diagnosis flagged into lost samples, for `repair` to rebuild."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from shmfast.architecture import FAULTS
+from shmfast.diagnosis.verdicts import Verdict
+from shmfast.recording import Recording
+
+
+class Marked(NamedTuple):
+    recording: Recording
+    removed: list[Verdict]
+    spared: list[Verdict]  # chosen, but too few healthy channels remain to rebuild them from
+
+
+def mark_faulty(recording: Recording, verdicts: Sequence[Verdict], labels: Iterable[str]) -> Marked:
+    """A copy of `recording` in which the stretches with one of `labels` are lost.
+
+    An hour is touched only if at least half of its channels have no fault. Of an outlier only the
+    spikes go, where their samples are known; those are short, so they need no other channel.
+    """
+    chosen = {labels} if isinstance(labels, str) else set(labels)
+    if wrong := chosen - set(FAULTS[1:]):
+        raise ValueError(f"{min(wrong)!r} is not a fault; choose from {', '.join(FAULTS[1:])}")
+    healthy = Counter(verdict.rows.start for verdict in verdicts if not verdict.faulty)
+    data, removed, spared = recording.data.copy(), [], []
+    for verdict in verdicts:
+        if verdict.label not in chosen:
+            continue
+        if verdict.spikes or 2 * healthy[verdict.rows.start] >= data.shape[1]:
+            (column,) = recording.columns_of([verdict.channel])
+            data[list(verdict.spikes) or verdict.rows, column] = np.nan
+            removed.append(verdict)
+        else:
+            spared.append(verdict)
+    return Marked(replace(recording, data=data), removed, spared)

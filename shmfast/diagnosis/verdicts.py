@@ -1,0 +1,172 @@
+"""A verdict on each channel and hour, from HAT and from the checks at the recording's own rate."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from shmfast.api import load
+from shmfast.architecture import FAULTS, SEGMENT, HATArchitecture
+from shmfast.diagnosis import checks
+from shmfast.diagnosis.randomness import Doubles
+from shmfast.diagnosis.stretches import SEGMENT_SECONDS, prepared, stretches
+from shmfast.engine import Engine
+from shmfast.files import PathLike
+from shmfast.recording import Recording
+
+UNKNOWN = "unknown"
+SHIPPED_HAT = Path(__file__).with_name("hat.safetensors")
+
+# Channels handed to the engine at once: enough for its threads, in a few megabytes.
+_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Verdict:
+    channel: str
+    start: np.datetime64 | float  # seconds, where the recording has no date
+    label: str  # one of FAULTS, or "unknown"
+    probability: float | None  # HAT's; 1 from a check at the recording's own rate; None if unknown
+    reason: str  # empty where the verdict is HAT's alone
+    rows: slice = field(hash=False)  # of the recording
+    spikes: tuple[int, ...] = field(default=(), repr=False)  # an outlier's rows, where known
+    # With `locate`: from 0 to 1, how faulty each 50 s of a faulty stretch looks.
+    where: tuple[float, ...] | None = field(default=None, repr=False)
+
+    @property
+    def faulty(self) -> bool:
+        return self.label not in ("normal", UNKNOWN)
+
+    def as_json(self) -> dict[str, Any]:
+        plain = {
+            "channel": self.channel,
+            "start": str(self.start) if isinstance(self.start, np.datetime64) else self.start,
+            "label": self.label,
+            "probability": self.probability,
+            "reason": self.reason,
+            "rows": [self.rows.start, self.rows.stop],
+        }
+        return plain if self.where is None else plain | {"where": list(self.where)}
+
+
+def diagnose(
+    recording: Recording, model: Engine | PathLike | None = None, locate: bool = False
+) -> list[Verdict]:
+    """A verdict for each hour and channel, in that order.
+
+    `model` is a HAT's file or engine; the default learned from simulated faults. `locate` fills
+    `where` on the faulty verdicts, for one more pass of the engine over those.
+    """
+    if not isinstance(recording, Recording):
+        raise TypeError("diagnose takes a Recording: use shmfast.read or shmfast.Recording(array)")
+    hours, engine = stretches(recording), hat_engine(model)
+    columns = range(recording.data.shape[1])
+    return [
+        verdict
+        for rows in hours
+        for first in columns[::_BATCH]
+        for verdict in _judge(recording, rows, columns[first : first + _BATCH], engine, locate)
+    ]
+
+
+def hat_engine(model: Engine | PathLike | None, threads: int | None = None) -> Engine:
+    if model is None:
+        return _shipped(threads)
+    engine = load(model, threads=threads) if isinstance(model, str | os.PathLike) else model
+    if not (isinstance(engine, Engine) and isinstance(engine.architecture, HATArchitecture)):
+        raise ValueError("diagnosis needs a HAT's model file or engine, and this model is not one")
+    return engine
+
+
+@cache
+def _shipped(threads: int | None) -> Engine:
+    return hat_engine(SHIPPED_HAT, threads)
+
+
+def _judge(
+    recording: Recording, rows: slice, columns: range, engine: Engine, locate: bool
+) -> Iterator[Verdict]:
+    rate, names = recording.rate, recording.names()
+    assert rate
+    start = recording.time_of(rows.start)
+
+    def channel(column: int) -> Doubles:
+        """Scaled to at most 1, so that no marker's square overflows."""
+        x = recording.data[rows, column].astype(np.float64)
+        return x / (np.fmax.reduce(np.abs(x)) or 1)
+
+    plain, inputs = {}, {}
+    for column in columns:
+        x = channel(column)
+        plain[column] = checks.plain_fault(x, rate)
+        if locate or not plain[column]:
+            inputs[column] = prepared(x, rate)
+    doubtful = [column for column in columns if not plain[column]]
+    logits = engine(np.stack([inputs[column] for column in doubtful])) if doubtful else ()
+    opinions = dict(zip(doubtful, map(_softmax, logits), strict=True))
+
+    for column in columns:
+        finding, probability = plain[column], 1.0
+        if not finding:
+            finding, probability = _weigh(opinions[column], channel(column), rate)
+        where = None
+        if locate and finding.label not in ("normal", UNKNOWN):
+            where = _where(finding, channel(column), inputs[column], rate, engine)
+        yield Verdict(
+            names[column],
+            rows.start / rate if start is None else start,
+            finding.label,
+            None if finding.label == UNKNOWN else probability,
+            finding.reason,
+            rows,
+            tuple((finding.spikes + rows.start).tolist()),
+            where,
+        )
+
+
+def _weigh(opinion: Doubles, x: Doubles, rate: float) -> tuple[checks.Finding, float]:
+    """HAT's verdict, unless the samples at their own rate show what it could not see."""
+    label, probability = FAULTS[opinion.argmax()], float(opinion.max())
+    if label in ("trend", "drift"):
+        return checks.Finding(label, ""), probability
+    hidden = checks.hidden_fault(x, rate)
+    high_share, high_modes = checks.spectrum(x, rate)
+    # Modes above 5 Hz leave only the noise floor below, which looks like a dead sensor.
+    blind = high_modes and (high_share > checks.HIGH_SHARE or label == "minor")
+    # A dead sensor's ticks are spikes too.
+    if hidden and (blind or (label, hidden.label) != ("minor", "outlier")):
+        return hidden, 1.0
+    if blind:
+        share = int(100 * high_share)
+        reason = f"{share}% of the energy lies above 5 Hz, where HAT does not look"
+        return checks.Finding(UNKNOWN, reason), 0.0
+    return checks.Finding(label, ""), probability
+
+
+def _where(
+    finding: checks.Finding,
+    x: Doubles,
+    hat_input: npt.NDArray[np.float32],
+    rate: float,
+    engine: Engine,
+) -> tuple[float, ...]:
+    """HAT's view of each segment alone, or the check's own view of what a check found."""
+    segments = hat_input.reshape(-1, SEGMENT)
+    if not finding.reason:
+        return tuple((1 - _softmax(engine(segments))[:, FAULTS.index("normal")]).tolist())
+    edges = np.arange(1, len(segments)) * SEGMENT_SECONDS * rate
+    marks = checks.affected(finding, x)
+    shares = [part.mean() for part in np.split(marks, edges.astype(int))]
+    return tuple(float(share > 0 if finding.label == "outlier" else share) for share in shares)
+
+
+def _softmax(logits: npt.NDArray[np.float32]) -> Doubles:
+    weights = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)

@@ -5,29 +5,30 @@ The floor is an estimate from the card's data sheet. On a GPU, the table also ha
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import torch
-from shmfast.kernels.launch import Launch
+from shmfast.kernels.launch import capture
 
-from shmfast.architecture import WIDTH, Architecture, HATArchitecture, TFGFormerArchitecture
-from shmfast.backends.triton_plans import planner_for
-from shmfast.measuring import Workload, random_network, time_calls
+from shmfast.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
+from shmfast.backends.triton_plans import Plan, Planner, planner_for
+from shmfast.measuring import Workload, random_network
 
 # float32 runs as three TF32 products.
 RTX_4090_FLOPS = {"float16": 165e12, "float32": 83e12 / 3}
 RTX_4090_BYTES = 1008e9
 
 
-def kernel_flops(sizes: Architecture, op: dict[str, float], batch: int) -> dict[str, float]:
+def kernel_flops(sizes: Architecture, op: dict[str, float]) -> dict[str, float]:
     """The networks' own arithmetic, by the kernel that does it."""
     if isinstance(sizes, HATArchitecture):
         return {
             "flash_attention": 2 * op["attention"],
             "encoder_layer": op["qkv"] + op["projection"] + op["mlp"],
         }
-    dense_in = 2 * batch * sizes.blocks * sizes.rows * sizes.samples * WIDTH**2
     return {
         "stem": op["stem"],
         "patch_in": op["patch in"],
@@ -36,39 +37,39 @@ def kernel_flops(sizes: Architecture, op: dict[str, float], batch: int) -> dict[
         "time_dft": op["time fft"] / 2,
         "gate_bins": op["sensor dft"] + op["spectral mlp"],
         "inverse_time_dft": op["time fft"] / 2,
-        "linear": dense_in,
-        "dense_layer": op["dense block"] - dense_in,
+        "dense_layer": op["dense block"],
         "gate": op["gate"],
         "head": op["head"],
     }
 
 
-def _seconds(launches: list[Launch], repeats: int = 20) -> float:
-    """Inside a CUDA graph, as the back end runs them."""
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for launch in launches * repeats:
-            launch.run()
-
-    def replay() -> None:
+def replay_seconds(graph: torch.cuda.CUDAGraph, replays: int = 7) -> float:
+    """The median, on the GPU's clock."""
+    marks = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
+    for mark in marks:
         graph.replay()
-        torch.cuda.synchronize()
+        mark.record()
+    torch.cuda.synchronize()
+    return 1e-3 * float(np.median([a.elapsed_time(b) for a, b in itertools.pairwise(marks)]))
 
-    return float(np.median(time_calls(replay, 0.02))) / repeats
+
+def filled_plan(planner: Planner, workload: Workload) -> Plan:
+    plan = planner.plan(workload.inputs[0].shape)
+    for buffer, values in zip(plan.inputs, workload.inputs, strict=True):
+        buffer.copy_(torch.from_numpy(values))
+    return plan
 
 
 def kernel_table(sizes: Architecture, precision: str, batch: int, device: str) -> str:
     workload, measured = Workload.of(sizes, batch), device == "cuda"
     planner = planner_for(random_network(sizes), precision, torch.device(device))
-    plan, by_name = planner.plan(workload.inputs[0].shape), defaultdict(list)
-    for buffer, values in zip(plan.inputs, workload.inputs, strict=True):
-        buffer.copy_(torch.from_numpy(values))
-    for launch in plan.launches:
-        by_name[launch.name].append(launch)
+    by_name = defaultdict(list)
+    for launch in filled_plan(planner, workload).launches:
+        by_name[launch.name].append(replace(launch, aside=False))
         if measured:
             launch.run()
 
-    flops, rows = kernel_flops(sizes, workload.flops, batch), {}
+    flops, rows = kernel_flops(sizes, workload.flops), {}
     for name, launches in by_name.items():
         work = flops.get(name, 0)
         size = sum(
@@ -76,7 +77,8 @@ def kernel_table(sizes: Architecture, precision: str, batch: int, device: str) -
         )
         floors = 1e6 * work / RTX_4090_FLOPS[precision], 1e6 * size / RTX_4090_BYTES
         rows[name] = [len(launches), work / 1e9, size / 1e6, *floors]
-        rows[name] += [1e6 * _seconds(launches)] if measured else []
+        if measured:
+            rows[name] += [1e6 * replay_seconds(capture(launches * 5, torch.device(device))) / 5]
     rows["**all**"] = np.sum(list(rows.values()), axis=0).tolist()
 
     titles = ["launches", "GFLOP", "MB", "4090 arithmetic, µs", "4090 memory, µs"]

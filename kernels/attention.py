@@ -5,7 +5,7 @@ import math
 import torch
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import neighbour
+from shmfast.kernels.blocks import begin, neighbour
 from shmfast.kernels.launch import Launch, check_operands, run_all
 from torch import Tensor
 
@@ -26,21 +26,24 @@ def attend(
 ) -> tl.tensor:
     """One head. A neighbour outside the grid loads as zeros, and so stays in the softmax."""
     features = tl.arange(0, query.shape[1])[None, :]
-    largest = tl.full(place.shape, -float("inf"), tl.float32)
-    total = tl.full(place.shape, 0, tl.float32)
-    result = tl.full(query.shape, 0, tl.float32)
+    logits, largest = (), tl.full(place.shape, -float("inf"), tl.float32)
     for n in tl.static_range(9):
         at, exists = neighbour(
             place, (n // 3 - 1) * dilation, (n % 3 - 1) * dilation, ROWS, COLUMNS
         )
         key = tl.load(keys + at * PITCH + features, wanted & exists, other=0.0)
-        value = tl.load(values + at * PITCH + features, wanted & exists, other=0.0)
         logit = tl.sum(query * key.to(tl.float32), 1)[:, None]
-        new_largest = tl.maximum(largest, logit)
-        decay, share = tl.exp2(largest - new_largest), tl.exp2(logit - new_largest)
-        result = result * decay + share * value.to(tl.float32)
-        largest, total = new_largest, total * decay + share
-    return result / total
+        logits, largest = logits + (logit,), tl.maximum(largest, logit)  # noqa: RUF005 (Triton)
+
+    total, result = tl.full(place.shape, 0, tl.float32), tl.full(query.shape, 0, tl.float32)
+    for n in tl.static_range(9):
+        at, exists = neighbour(
+            place, (n // 3 - 1) * dilation, (n % 3 - 1) * dilation, ROWS, COLUMNS
+        )
+        value = tl.load(values + at * PITCH + features, wanted & exists, other=0.0)
+        share = tl.exp2(logits[n] - largest)
+        total, result = total + share, result + share * value.to(tl.float32)
+    return result * (1 / total)
 
 
 @triton.jit(do_not_specialize=["count"])
@@ -56,7 +59,9 @@ def dilated_heads(
     HEADS: tl.constexpr,
     FEATURES: tl.constexpr,
     TILE: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     head, wanted = tl.program_id(1), place < count
     at = (place * HEADS + head) * FEATURES + tl.arange(0, FEATURES)[None, :]

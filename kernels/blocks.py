@@ -2,6 +2,15 @@
 
 import triton
 import triton.language as tl
+from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
+
+
+@triton.jit
+def begin(EARLY: tl.constexpr) -> None:
+    """Every kernel's first step. From sm_90 on, one is launched while the last still runs."""
+    if EARLY:
+        gdc_wait()
+        gdc_launch_dependents()
 
 
 @triton.jit
@@ -33,12 +42,24 @@ def row(pointer: tl.tensor, COLUMNS: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def gelu(x: tl.tensor) -> tl.tensor:
-    return 0.5 * x * (1 + tl.erf(x * 0.7071067811865476))
+    """Within 6e-7 of the exact form, in a third of erf's instructions."""
+    # A minimax fit of log2 of the normal distribution's tail. It keeps falling, so needs no clamp.
+    a = tl.abs(x)
+    tail = (-0.000492435728 * a + 0.00722909758) * a - 0.052219479
+    tail = ((tail * a - 0.459527868) * a - 1.15101739) * a - 1.00000337
+    return tl.maximum(x, 0) - a * tl.exp2(tail)
 
 
 @triton.jit
-def leaky_relu(x: tl.tensor) -> tl.tensor:
-    return tl.where(x < 0, 0.01 * x, x)
+def inverse_deviation(variance: tl.tensor) -> tl.tensor:
+    """NaN if the variance overflowed, where rsqrt would hide that."""
+    return tl.sqrt(variance) / variance
+
+
+@triton.jit
+def leaky_relu(x: tl.tensor, exists: tl.tensor) -> tl.tensor:
+    """Zero in the rows that do not exist, for a convolution's padding, at no further cost."""
+    return tl.where(exists, 0.505, 0) * x + tl.where(exists, 0.495, 0) * tl.abs(x)
 
 
 @triton.jit

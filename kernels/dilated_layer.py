@@ -1,22 +1,54 @@
 """A dilated transformer layer in two launches: only reading neighbours needs a barrier."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 from shmfast.kernels.attention import attend
-from shmfast.kernels.blocks import gelu, neighbour, row
+from shmfast.kernels.blocks import begin, gelu, inverse_deviation, neighbour, row, times
 from shmfast.kernels.launch import Launch, Linear
 from shmfast.kernels.patches import patch_out
 from shmfast.kernels.tokens import (
-    TOKEN_TILE,
     add_to_tokens,
     from_tokens,
     load_tokens,
     normalise,
     store_tokens,
+    token_tiles,
 )
 from torch import Tensor
+
+
+@triton.jit
+def convolved(
+    tokens: tl.tensor,
+    taps: tl.tensor,
+    bias: tl.tensor,
+    place: tl.tensor,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> tl.tensor:
+    """32 features of the depthwise convolution."""
+    total = row(bias, 32)
+    for n in tl.static_range(9):
+        at, exists = neighbour(place, n // 3 - 1, n % 3 - 1, ROWS, COLUMNS)
+        near = tl.load(tokens + at * 96 + tl.arange(0, 32)[None, :], exists, other=0.0)
+        total = total + near.to(tl.float32) * row(taps + n * 96, 32)
+    return total
+
+
+@triton.jit
+def store_qkv(
+    thirds: "tuple[tl.tensor, ...]",
+    out: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
+    COLUMNS: tl.constexpr,
+) -> None:
+    total = times(thirds[0], weight, None, COLUMNS, 288)
+    total = times(thirds[1], weight + 32 * 288, total, COLUMNS, 288)
+    total = times(thirds[2], weight + 64 * 288, total, COLUMNS, 288)
+    tl.store(out + tl.arange(0, COLUMNS)[None, :], total + row(bias, COLUMNS))
 
 
 @triton.jit
@@ -31,20 +63,28 @@ def position_qkv(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     TILE: tl.constexpr,
+    STEP: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
-    low, high = row(taps_bias, 64), row(taps_bias + 64, 32)
-    for n in tl.static_range(9):
-        at, exists = neighbour(place, n // 3 - 1, n % 3 - 1, ROWS, COLUMNS)
-        near_low, near_high = load_tokens(before, at, exists)
-        low = low + near_low * row(taps + n * 96, 64)
-        high = high + near_high * row(taps + n * 96 + 64, 32)
-    store_tokens(after, place, low, high)
+    # In equal thirds, Triton gives all features one layout, and so moves none between threads.
+    a = convolved(before, taps, taps_bias, place, ROWS, COLUMNS)
+    b = convolved(before + 32, taps + 32, taps_bias + 32, place, ROWS, COLUMNS)
+    c = convolved(before + 64, taps + 64, taps_bias + 64, place, ROWS, COLUMNS)
+    tl.store(after + place * 96 + tl.arange(0, 32)[None, :], a)
+    tl.store(after + place * 96 + tl.arange(32, 64)[None, :], b)
+    tl.store(after + place * 96 + tl.arange(64, 96)[None, :], c)
+    mean = tl.sum(a + b + c, 1)[:, None] * (1 / 96)
+    a, b, c = a - mean, b - mean, c - mean
+    scale = inverse_deviation(tl.sum(a * a + b * b + c * c, 1)[:, None] * (1 / 96) + 1e-6)
+    DTYPE: tl.constexpr = qkv.dtype.element_ty
+    thirds = (a * scale).to(DTYPE), (b * scale).to(DTYPE), (c * scale).to(DTYPE)
 
-    low, high = normalise(low, high)
-    for first in range(0, 288, 32):
-        part = from_tokens(low, high, weight + first, bias + first, 32, 288)
-        tl.store(qkv + place * 288 + first + tl.arange(0, 32)[None, :], part)
+    for first in range(0, 288 // STEP * STEP, STEP):
+        store_qkv(thirds, qkv + place * 288 + first, weight + first, bias + first, STEP)
+    if STEP > 32:
+        store_qkv(thirds, qkv + place * 288 + 256, weight + 256, bias + 256, 32)
 
 
 @triton.jit
@@ -63,28 +103,37 @@ def attention_mlp(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     TILE: tl.constexpr,
+    STEP: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     everywhere = tl.full((TILE, 1), 1, tl.int1)
-    low, high = load_tokens(tokens, place, everywhere)
-
-    low, high = low + row(projection_bias, 64), high + row(projection_bias + 64, 32)
-    for head in range(3):
+    # With no matmul between the heads, all their loads can be in flight at once.
+    seen = ()
+    for head in tl.static_range(3):
         q = qkv + head * 32
         query = tl.load(q + place * 288 + tl.arange(0, 32)[None, :]).to(tl.float32)
-        seen = attend(query, q + 96, q + 192, place, everywhere, head + 1, ROWS, COLUMNS, 288)
-        low, high = add_to_tokens(low, high, seen, projection + head * 32 * 96)
+        one = attend(query, q + 96, q + 192, place, everywhere, head + 1, ROWS, COLUMNS, 288)
+        seen = seen + (one.to(qkv.dtype.element_ty),)  # noqa: RUF005 (Triton)
+
+    low, high = load_tokens(tokens, place)
+    low, high = low + row(projection_bias, 64), high + row(projection_bias + 64, 32)
+    for head in tl.static_range(3):
+        low, high = add_to_tokens(low, high, seen[head], projection + head * 32 * 96)
 
     normal_low, normal_high = normalise(low, high)
     low, high = low + row(mlp_out_bias, 64), high + row(mlp_out_bias + 64, 32)
-    for first in range(0, 384, 64):
-        hidden = from_tokens(normal_low, normal_high, mlp_in + first, mlp_in_bias + first, 64, 384)
+    for first in range(0, 384, STEP):
+        hidden = from_tokens(
+            normal_low, normal_high, mlp_in + first, mlp_in_bias + first, STEP, 384
+        )
         low, high = add_to_tokens(low, high, gelu(hidden), mlp_out + first * 96)
 
     if g is None:
         store_tokens(tokens, place, low, high)
     else:
-        patch_out(low, high, g, to_patches, to_patches_bias, place, COLUMNS)
+        patch_out(low, high, g, to_patches, to_patches_bias, place, COLUMNS, STEP)
 
 
 class LayerWeights(NamedTuple):
@@ -102,13 +151,17 @@ def layer_launches(
     layer: LayerWeights,
     finish: tuple[Tensor, Linear] | None = None,
 ) -> list[Launch]:
-    """With `finish`, a map and the patch weights, the result goes there and not to `after`."""
-    batch, rows, columns, _ = before.shape
-    grid = (batch * rows * columns // TOKEN_TILE,)
-    sizes = {"ROWS": rows, "COLUMNS": columns, "TILE": TOKEN_TILE}
+    """With `finish`, a map and the patch weights, the result is added to that map."""
+
+    def launch(kernel: Any, *arguments: Tensor | None, joins: bool = False) -> Launch:
+        grid, sizes, tiles = token_tiles(kernel.__name__, before)
+        return Launch(
+            kernel, grid, arguments, sizes | {"ROWS": before.shape[1]}, tiles, joins=joins
+        )
+
     last = (finish[0], *finish[1]) if finish else (None, None, None)
-    second = (after, qkv, *layer.projection, *layer.mlp_in, *layer.mlp_out, *last)
+    weights = (*layer.projection, *layer.mlp_in, *layer.mlp_out)
     return [
-        Launch(position_qkv, grid, (before, after, qkv, *layer.position, *layer.qkv), sizes),
-        Launch(attention_mlp, grid, second, sizes),
+        launch(position_qkv, before, after, qkv, *layer.position, *layer.qkv),
+        launch(attention_mlp, after, qkv, *weights, *last, joins=finish is not None),
     ]

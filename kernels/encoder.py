@@ -4,18 +4,17 @@ from typing import NamedTuple
 
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import row, times
+from shmfast.kernels.blocks import begin, inverse_deviation, row, times
 from shmfast.kernels.launch import Affine, Launch, Linear
-from shmfast.kernels.linear import ROW_TILE, store_linear
+from shmfast.kernels.tiles import tiles_for
 from torch import Tensor
 
 
 @triton.jit
 def layer_norm(x: tl.tensor, scale: tl.tensor, shift: tl.tensor) -> tl.tensor:
     x -= tl.sum(x, 1)[:, None] / 64
-    variance = tl.sum(x * x, 1)[:, None] / 64 + 1e-5
-    # NaN if it overflowed, where rsqrt would hide that.
-    return x * (tl.sqrt(variance) / variance) * row(scale, 64) + row(shift, 64)
+    x *= inverse_deviation(tl.sum(x * x, 1)[:, None] / 64 + 1e-5)
+    return x * row(scale, 64) + row(shift, 64)
 
 
 @triton.jit(do_not_specialize=["count"])
@@ -38,7 +37,9 @@ def encoder_layer(
     count: tl.int32,
     TILE: tl.constexpr,
     STEP: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     at, wanted = place * 64 + tl.arange(0, 64)[None, :], place < count
     x = tl.load(tokens + at, wanted, other=0.0).to(tl.float32) + row(projection_bias, 64)
@@ -52,7 +53,11 @@ def encoder_layer(
     x = layer_norm(total, second_scale, second_shift)
     tl.store(tokens + at, x, wanted)
     if next_qkv is not None:
-        store_linear(x, qkv + place * 192, wanted, next_qkv, next_qkv_bias, 192)
+        PART: tl.constexpr = min(STEP, 64)
+        x = x.to(qkv.dtype.element_ty)
+        for first in range(0, 192, PART):
+            part = times(x, next_qkv + first, None, PART, 192) + row(next_qkv_bias + first, PART)
+            tl.store(qkv + place * 192 + first + tl.arange(0, PART)[None, :], part, wanted)
 
 
 class EncoderWeights(NamedTuple):
@@ -68,8 +73,6 @@ def encoder_launch(
 ) -> Launch:
     count = tokens.shape[:2].numel()
     weights = [tensor for part in (*layer, next_qkv or (None, None)) for tensor in part]
-    tile = ROW_TILE * 2 // tokens.element_size()
-    arguments = (tokens, heads, qkv, *weights, count)
-    return Launch(
-        encoder_layer, (triton.cdiv(count, tile),), arguments, {"TILE": tile, "STEP": tile}
-    )
+    tiles, arguments = tiles_for("encoder_layer", tokens), (tokens, heads, qkv, *weights, count)
+    sizes = {"TILE": tiles.size, "STEP": tiles.step}
+    return Launch(encoder_layer, (triton.cdiv(count, tiles.size),), arguments, sizes, tiles)

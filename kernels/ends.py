@@ -1,13 +1,14 @@
 """TFGFormer's stem and head. The masked merge that follows them is in csrc/cuda."""
 
+import math
+from typing import Any
+
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import leaky_relu, neighbour, row
+from shmfast.kernels.blocks import begin, leaky_relu, neighbour, row
 from shmfast.kernels.launch import Affine, Launch, Linear
+from shmfast.kernels.tiles import tiles_for
 from torch import Tensor
-
-# The smallest map has this many positions, and every other a multiple.
-MAP_TILE = 128
 
 
 @triton.jit
@@ -15,16 +16,15 @@ def stem(
     x: tl.tensor,
     mask: tl.tensor,
     f: tl.tensor,
-    failed: tl.tensor,
     taps: tl.tensor,
     bias: tl.tensor,
     SENSORS: tl.constexpr,
     ROWS: tl.constexpr,
     SAMPLES: tl.constexpr,
     TILE: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
-    if tl.program_id(0) == 0:
-        tl.store(failed, 0)
+    begin(EARLY)
     place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     total = row(bias, 32)
     for n in tl.static_range(9):
@@ -33,7 +33,7 @@ def stem(
         sample = at - place // (ROWS * SAMPLES) * (ROWS - SENSORS) * SAMPLES
         measured = tl.load(mask + sample, exists, other=0) != 0
         total = total + tl.load(x + sample, exists & measured, other=0.0) * row(taps + n * 32, 32)
-    tl.store(f + place * 32 + tl.arange(0, 32)[None, :], leaky_relu(total))
+    tl.store(f + place * 32 + tl.arange(0, 32)[None, :], leaky_relu(total, place >= 0))
 
 
 @triton.jit
@@ -51,7 +51,9 @@ def head(
     ROWS: tl.constexpr,
     SAMPLES: tl.constexpr,
     TILE: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     sample = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     place = sample + sample // (SENSORS * SAMPLES) * (ROWS - SENSORS) * SAMPLES
     scales, shifts = row(scale, 32), row(shift, 32)
@@ -59,7 +61,7 @@ def head(
     for n in tl.static_range(9):
         at, exists = neighbour(place, n // 3 - 1, n % 3 - 1, ROWS, SAMPLES)
         near = tl.load(f + at * 32 + tl.arange(0, 32)[None, :], exists, other=0.0).to(tl.float32)
-        total += tl.where(exists, leaky_relu(near * scales + shifts), 0) * row(taps + n * 32, 32)
+        total += leaky_relu(near * scales + shifts, exists) * row(taps + n * 32, 32)
     result = tl.sum(total, 1)[:, None] + tl.load(bias)
     tl.store(prediction + sample, result)
 
@@ -68,14 +70,15 @@ def head(
         tl.store(failed, 1)
 
 
-def _sizes(x: Tensor, f: Tensor, tile: int) -> dict[str, int]:
-    return {"SENSORS": x.shape[2], "ROWS": f.shape[1], "SAMPLES": f.shape[2], "TILE": tile}
+def _launch(kernel: Any, x: Tensor, f: Tensor, count: int, *arguments: Tensor) -> Launch:
+    tiles = tiles_for(kernel.__name__, f)
+    tile = math.gcd(tiles.size, count)
+    sizes = {"SENSORS": x.shape[2], "ROWS": f.shape[1], "SAMPLES": f.shape[2], "TILE": tile}
+    return Launch(kernel, (count // tile,), arguments, sizes, tiles)
 
 
-def stem_launch(x: Tensor, mask: Tensor, f: Tensor, failed: Tensor, conv: Linear) -> Launch:
-    """Also clears `failed`."""
-    grid = (f.shape[:3].numel() // MAP_TILE,)
-    return Launch(stem, grid, (x, mask, f, failed, *conv), _sizes(x, f, MAP_TILE))
+def stem_launch(x: Tensor, mask: Tensor, f: Tensor, conv: Linear) -> Launch:
+    return _launch(stem, x, f, f.shape[:3].numel(), x, mask, f, *conv)
 
 
 def head_launch(
@@ -88,6 +91,4 @@ def head_launch(
     conv: Linear,
 ) -> Launch:
     """Sets `failed` if the merged result will not be finite."""
-    tile = MAP_TILE // 2  # an odd count of the shortest rows
-    arguments = (f, x, mask, prediction, failed, *norm, *conv)
-    return Launch(head, (x.numel() // tile,), arguments, _sizes(x, f, tile), warps=8)
+    return _launch(head, x, f, x.numel(), f, x, mask, prediction, failed, *norm, *conv)

@@ -2,11 +2,32 @@
 
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import dot
+from shmfast.kernels.blocks import begin, dot
 from shmfast.kernels.launch import Launch
+from shmfast.kernels.tiles import tiles_for
 from torch import Tensor
 
-QUERY_TILE, KEY_TILE = 128, 64
+
+@triton.jit
+def attend_to_tile(
+    q: tl.tensor,
+    keys: tl.tensor,  # (keys, features) pointers; each value is 64 further on
+    exists: tl.tensor,  # None where all do
+    largest: tl.tensor,
+    total: tl.tensor,
+    result: tl.tensor,
+) -> "tuple[tl.tensor, tl.tensor, tl.tensor]":
+    if exists is None:
+        k, v = tl.load(keys), tl.load(keys + 64)
+    else:
+        k, v = tl.load(keys, exists[:, None], 0.0), tl.load(keys + 64, exists[:, None], 0.0)
+    logits = dot(q, k.trans(), None, q.dtype)
+    if exists is not None:
+        logits = tl.where(exists[None, :], logits, -float("inf"))
+    new_largest = tl.maximum(largest, tl.max(logits, 1))
+    decay, shares = tl.exp2(largest - new_largest), tl.exp2(logits - new_largest[:, None])
+    result = dot(shares, v, result * decay[:, None], q.dtype)
+    return new_largest, total * decay + tl.sum(shares, 1), result
 
 
 @triton.jit(do_not_specialize=["length"])
@@ -14,36 +35,34 @@ def flash_attention(
     qkv: tl.tensor,
     heads: tl.tensor,
     length: tl.int32,
-    KEYS: tl.constexpr,  # `length`, rounded up to whole tiles
-    QUERY_TILE: tl.constexpr,
-    KEY_TILE: tl.constexpr,
+    LAST: tl.constexpr,  # where the last tile of keys starts, the only one that may be ragged
+    TILE: tl.constexpr,
+    STEP: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
-    DTYPE: tl.constexpr = qkv.dtype.element_ty
-    start, head = tl.program_id(0) * length, tl.program_id(2)
-    query = tl.program_id(1) * QUERY_TILE + tl.arange(0, QUERY_TILE)[:, None]
-    feature = head * 16 + tl.arange(0, 16)
-    q = tl.load(qkv + (start + query) * 192 + feature[None, :], query < length, other=0.0)
+    begin(EARLY)
+    start, feature = tl.program_id(2) * length, tl.program_id(0) * 16 + tl.arange(0, 16)[None, :]
+    query, key = tl.program_id(1) * TILE + tl.arange(0, TILE)[:, None], tl.arange(0, STEP)
+    q = tl.load(qkv + (start + query) * 192 + feature, query < length, other=0.0)
+    keys = qkv + (start + key[:, None]) * 192 + 64 + feature
 
-    largest = tl.full((QUERY_TILE, 1), -float("inf"), tl.float32)
-    total = tl.full((QUERY_TILE, 1), 0, tl.float32)
-    result = tl.full((QUERY_TILE, 16), 0, tl.float32)
-    for first in range(0, KEYS, KEY_TILE):
-        key = first + tl.arange(0, KEY_TILE)
-        at, exists = qkv + (start + key) * 192, key < length
-        k = tl.load(at[None, :] + 64 + feature[:, None], exists[None, :], other=0.0)
-        v = tl.load(at[:, None] + 128 + feature[None, :], exists[:, None], other=0.0)
-        logits = tl.where(exists[None, :], dot(q, k, None, DTYPE), -float("inf"))
-        new_largest = tl.maximum(largest, tl.max(logits, 1)[:, None])
-        decay, shares = tl.exp2(largest - new_largest), tl.exp2(logits - new_largest)
-        result = dot(shares, v, result * decay, DTYPE)
-        largest, total = new_largest, total * decay + tl.sum(shares, 1)[:, None]
-    tl.store(heads + (start + query) * 64 + feature[None, :], result / total, query < length)
+    largest, total = tl.full((TILE,), -float("inf"), tl.float32), tl.full((TILE,), 0, tl.float32)
+    largest, total, result = attend_to_tile(
+        q,
+        keys + LAST * 192,
+        LAST + key < length,
+        largest,
+        total,
+        tl.full((TILE, 16), 0, tl.float32),
+    )
+    for first in range(0, LAST, STEP):
+        largest, total, result = attend_to_tile(q, keys + first * 192, None, largest, total, result)
+    tl.store(heads + (start + query) * 64 + feature, result / total[:, None], query < length)
 
 
 def flash_attention_launch(qkv: Tensor, heads: Tensor) -> Launch:
     """From (sequences, length, 192), whose q gives base-2 logits, to (sequences, length, 64)."""
-    sequences, length, _ = qkv.shape
-    keys = triton.cdiv(length, KEY_TILE) * KEY_TILE
-    sizes = {"KEYS": keys, "QUERY_TILE": QUERY_TILE, "KEY_TILE": KEY_TILE}
-    grid = (sequences, triton.cdiv(length, QUERY_TILE), 4)
-    return Launch(flash_attention, grid, (qkv, heads, length), sizes, warps=8)
+    (sequences, length, _), tiles = qkv.shape, tiles_for("flash_attention", heads)
+    sizes = {"LAST": (length - 1) // tiles.step * tiles.step, "TILE": tiles.size}
+    grid = (4, triton.cdiv(length, tiles.size), sequences)
+    return Launch(flash_attention, grid, (qkv, heads, length), sizes | {"STEP": tiles.step}, tiles)

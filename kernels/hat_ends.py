@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import row
+from shmfast.kernels.blocks import begin, row
 from shmfast.kernels.launch import Launch, Linear
-from shmfast.kernels.linear import ROW_TILE
+from shmfast.kernels.tiles import Tiles, tiles_for
 from torch import Tensor
 
 
@@ -20,7 +20,7 @@ def store_rank_one(
     wanted: tl.tensor,
     FEATURES: tl.constexpr,
 ) -> None:
-    for first in range(0, FEATURES, 64):
+    for first in tl.static_range(0, FEATURES, 64):
         feature = first + tl.arange(0, 64)[None, :]
         values = tl.load(table + place % 500 * FEATURES + feature) + x * row(slope + first, 64)
         tl.store(out + place * FEATURES + feature, values, wanted)
@@ -31,17 +31,16 @@ def embed(
     x: tl.tensor,
     tokens: tl.tensor,
     qkv: tl.tensor,
-    failed: tl.tensor,
     token_table: tl.tensor,
     token_slope: tl.tensor,
     qkv_table: tl.tensor,
     qkv_slope: tl.tensor,
     count: tl.int32,
     TILE: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
     """A token has rank one, so the first layer's q, k and v need no matmul."""
-    if tl.program_id(0) == 0:
-        tl.store(failed, 0)
+    begin(EARLY)
     place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     samples = tl.load(x + place, place < count, other=0.0)
     store_rank_one(samples, tokens, token_table, token_slope, place, place < count, 64)
@@ -50,9 +49,9 @@ def embed(
 
 @triton.jit
 def sequence_mean(tokens: tl.tensor, length: tl.tensor, PADDED: tl.constexpr) -> tl.tensor:
-    total = tl.full((64, 64), 0, tl.float32)
-    for first in range(0, PADDED, 64):
-        place = first + tl.arange(0, 64)[:, None]
+    total = tl.full((128, 64), 0, tl.float32)
+    for first in tl.static_range(0, PADDED, 128):
+        place = first + tl.arange(0, 128)[:, None]
         at = tokens + (tl.program_id(0) * length + place) * 64 + tl.arange(0, 64)[None, :]
         total += tl.load(at, place < length, other=0.0).to(tl.float32)
     return tl.sum(total, 0) / length
@@ -60,11 +59,24 @@ def sequence_mean(tokens: tl.tensor, length: tl.tensor, PADDED: tl.constexpr) ->
 
 @triton.jit(do_not_specialize=["segments"])
 def pool_segments(
-    tokens: tl.tensor, vectors: tl.tensor, positions: tl.tensor, segments: tl.int32
+    tokens: tl.tensor,
+    vectors: tl.tensor,
+    qkv: tl.tensor,
+    positions: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
+    segments: tl.int32,
+    EARLY: tl.constexpr,
 ) -> None:
-    segment, feature = tl.program_id(0), tl.arange(0, 64)
+    """Also makes the vector's q, k and v for the global encoder."""
+    begin(EARLY)
+    segment, feature, output = tl.program_id(0), tl.arange(0, 64), tl.arange(0, 256)
+    matrix = tl.load(weight + feature[:, None] * 192 + output[None, :], output[None, :] < 192, 0.0)
     position = tl.load(positions + segment % segments * 64 + feature)
-    tl.store(vectors + segment * 64 + feature, sequence_mean(tokens, 500, 512) + position)
+    vector = sequence_mean(tokens, 500, 512) + position
+    tl.store(vectors + segment * 64 + feature, vector)
+    result = tl.sum(vector[:, None] * matrix, 0) + tl.load(bias + output, output < 192, 0.0)
+    tl.store(qkv + segment * 192 + output, result, output < 192)
 
 
 @triton.jit(do_not_specialize=["segments"])
@@ -76,7 +88,9 @@ def classify(
     bias: tl.tensor,
     segments: tl.int32,
     PADDED: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     fault = tl.arange(0, 8)
     matrix = tl.load(
         weight + tl.arange(0, 64)[:, None] * 7 + fault[None, :], fault[None, :] < 7, other=0.0
@@ -96,19 +110,23 @@ class RankOne(NamedTuple):
 
 
 def embed_launch(
-    x: Tensor, tokens: Tensor, qkv: Tensor, failed: Tensor, of_tokens: RankOne, of_qkv: RankOne
+    x: Tensor, tokens: Tensor, qkv: Tensor, of_tokens: RankOne, of_qkv: RankOne
 ) -> Launch:
-    """Also clears `failed`."""
-    arguments = (x, tokens, qkv, failed, *of_tokens, *of_qkv, x.numel())
-    return Launch(embed, (triton.cdiv(x.numel(), ROW_TILE),), arguments, {"TILE": ROW_TILE})
+    tiles, arguments = tiles_for("embed", tokens), (x, tokens, qkv, *of_tokens, *of_qkv, x.numel())
+    grid = (triton.cdiv(x.numel(), tiles.size),)
+    return Launch(embed, grid, arguments, {"TILE": tiles.size}, tiles)
 
 
-def pool_launch(tokens: Tensor, vectors: Tensor, positions: Tensor) -> Launch:
-    return Launch(pool_segments, (len(tokens),), (tokens, vectors, positions, vectors.shape[1]))
+def pool_launch(
+    tokens: Tensor, vectors: Tensor, qkv: Tensor, positions: Tensor, to_qkv: Linear
+) -> Launch:
+    arguments = (tokens, vectors, qkv, positions, *to_qkv, vectors.shape[1])
+    tiles = Tiles(size=0, step=0, warps=8, stages=1)
+    return Launch(pool_segments, (len(tokens),), arguments, tiles=tiles)
 
 
 def classify_launch(vectors: Tensor, logits: Tensor, failed: Tensor, layer: Linear) -> Launch:
     """Sets `failed` if a logit is not finite."""
     batch, segments, _ = vectors.shape
-    sizes = {"PADDED": triton.cdiv(segments, 64) * 64}
+    sizes = {"PADDED": triton.cdiv(segments, 128) * 128}
     return Launch(classify, (batch,), (vectors, logits, failed, *layer, segments), sizes)

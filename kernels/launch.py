@@ -1,12 +1,13 @@
 """A kernel launch as data, so that one plan can be run, captured, timed or compiled for any GPU."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 import triton
+from shmfast.kernels.tiles import Tiles
 from torch import Tensor
 
 from shmfast.errors import BackendUnavailableError
@@ -20,19 +21,34 @@ class Launch:
     grid: tuple[int, ...]
     arguments: tuple[Any, ...]
     constants: dict[str, Any] = field(default_factory=dict)
-    warps: int = 4
-    stages: int = 2
+    tiles: Tiles = Tiles(size=0, step=0, warps=4, stages=1)  # noqa: RUF009 (a tuple)
+    # Launches that are `aside` may run beside the others, up to the next one that `joins` them.
+    aside: bool = False
+    joins: bool = False
 
     @property
     def name(self) -> str:
         return self.kernel.__name__
 
-    @property
-    def options(self) -> dict[str, Any]:
-        return {"num_warps": self.warps, "num_stages": self.stages, "enable_fp_fusion": True}
+    def settings(self, architecture: int) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The kernel's constants and the compiler's options, for a GPU such as 89, sm_89."""
+        early = architecture >= 90
+        options = {"num_warps": self.tiles.warps, "num_stages": self.tiles.stages}
+        return self.constants | {"EARLY": early}, options | {"launch_pdl": early}
 
     def run(self) -> None:
-        self.kernel[self.grid](*self.arguments, **self.constants, **self.options)
+        self.kernel[self.grid](*self.arguments, **self._keywords())
+
+    def compile(self) -> Any:
+        """The kernel as `run` would launch it, loaded on the current GPU."""
+        compiled = self.kernel.warmup(*self.arguments, grid=self.grid, **self._keywords())
+        compiled[self.grid]  # loads it
+        return compiled
+
+    def _keywords(self) -> dict[str, Any]:
+        major, minor = (0, 0) if INTERPRETED else torch.cuda.get_device_capability()
+        constants, options = self.settings(10 * major + minor)
+        return constants | options
 
 
 class Linear(NamedTuple):
@@ -56,6 +72,27 @@ def run_all(launches: Iterable[Launch], device: torch.device) -> None:
     with on(device):
         for launch in launches:
             launch.run()
+
+
+def capture(launches: Sequence[Launch], device: torch.device) -> torch.cuda.CUDAGraph:
+    """The launches as a CUDA graph, in which those that are `aside` form branches."""
+    run_all(launches, device)  # compiles and loads each kernel, which capture forbids
+    graph, main, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(device), torch.cuda.Stream(device)
+    with torch.cuda.stream(main):
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            forked = False
+            for launch in launches:
+                if launch.aside and not forked:
+                    side.wait_stream(main)
+                if launch.joins and forked:
+                    main.wait_stream(side)
+                forked = (forked or launch.aside) and not launch.joins
+                with torch.cuda.stream(side if launch.aside else main):
+                    launch.run()
+        finally:
+            graph.capture_end()
+    return graph
 
 
 def check_operands(x: Tensor, *others: Tensor) -> None:

@@ -2,17 +2,19 @@
 
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import row
+from shmfast.kernels.blocks import begin, row
 from shmfast.kernels.launch import Launch, Linear
-from shmfast.kernels.tokens import TOKEN_TILE, add_to_tokens, from_tokens, normalise, store_tokens
+from shmfast.kernels.tokens import add_to_tokens, from_tokens, normalise, store_tokens, token_tiles
 from torch import Tensor
 
 
 @triton.jit
-def patch_part(place: tl.tensor, first: tl.tensor, COLUMNS: tl.constexpr) -> tl.tensor:
-    """Where 64 of each token's 256 patch values, from `first` on, lie in the map."""
-    map_row = place // COLUMNS * 2 + first // 128
-    return (map_row * COLUMNS + place % COLUMNS) * 128 + first % 128 + tl.arange(0, 64)[None, :]
+def patch_part(
+    place: tl.tensor, first: tl.tensor, COLUMNS: tl.constexpr, STEP: tl.constexpr
+) -> tl.tensor:
+    """Where STEP of each token's 256 patch values, from `first` on, lie in the map."""
+    map_row, along = place // COLUMNS * 2 + first // 128, first - first // 128 * 128
+    return (map_row * COLUMNS + place % COLUMNS) * 128 + along + tl.arange(0, STEP)[None, :]
 
 
 @triton.jit
@@ -23,11 +25,14 @@ def patch_in(
     bias: tl.tensor,
     COLUMNS: tl.constexpr,
     TILE: tl.constexpr,
+    STEP: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     low, high = row(bias, 64).broadcast_to(TILE, 64), row(bias + 64, 32).broadcast_to(TILE, 32)
-    for first in range(0, 256, 64):
-        part = tl.load(f + patch_part(place, first, COLUMNS))
+    for first in range(0, 256, STEP):
+        part = tl.load(f + patch_part(place, first, COLUMNS, STEP))
         low, high = add_to_tokens(low, high, part, weight + first * 96)
     store_tokens(tokens, place, low, high)
 
@@ -41,16 +46,16 @@ def patch_out(
     bias: tl.tensor,
     place: tl.tensor,
     COLUMNS: tl.constexpr,
+    STEP: tl.constexpr,
 ) -> None:
-    """The last layer ends with this, on tokens that are still in registers."""
+    """Adds to g. The last layer ends with this, on tokens that are still in registers."""
     low, high = normalise(low, high)
-    for first in range(0, 256, 64):
-        part = from_tokens(low, high, weight + first, bias + first, 64, 256)
-        tl.store(g + patch_part(place, first, COLUMNS), part)
+    for first in range(0, 256, STEP):
+        at = g + patch_part(place, first, COLUMNS, STEP)
+        so_far = tl.load(at)
+        tl.store(at, so_far + from_tokens(low, high, weight + first, bias + first, STEP, 256))
 
 
 def patch_in_launch(f: Tensor, tokens: Tensor, layer: Linear) -> Launch:
-    grid = (tokens.shape[:3].numel() // TOKEN_TILE,)
-    return Launch(
-        patch_in, grid, (f, tokens, *layer), {"COLUMNS": tokens.shape[2], "TILE": TOKEN_TILE}
-    )
+    grid, sizes, tiles = token_tiles("patch_in", tokens)
+    return Launch(patch_in, grid, (f, tokens, *layer), sizes, tiles)

@@ -6,14 +6,16 @@ them, and GELU sees the true value in float32.
 """
 
 import functools
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import torch
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import dot, gelu
+from shmfast.kernels.blocks import begin, dot, gelu
 from shmfast.kernels.launch import Launch, check_operands, run_all
+from shmfast.kernels.tiles import Tiles, tiles_for
 from shmfast.kernels.time_dft import (
     complex_dot,
     complex_tile,
@@ -71,7 +73,9 @@ def gate_bins(
     H: tl.constexpr,  # BAND, padded
     BINS: tl.constexpr,  # in one row of the map
     TOGETHER: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     DTYPE: tl.constexpr = w1.dtype.element_ty
     TILES: tl.constexpr = (BINS + TOGETHER - 1) // TOGETHER
     WIDE: tl.constexpr = TOGETHER * CHANNELS
@@ -117,7 +121,10 @@ def gate_window(
     BAND: tl.constexpr,
     H: tl.constexpr,
     ACROSS: tl.constexpr,  # windows in one row of the map
+    ADD: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     DTYPE: tl.constexpr = w1.dtype.element_ty
     t, pair = tl.arange(0, SAMPLES), tl.arange(0, H * CHANNELS)[None, :]
     sensor, channel = pair // CHANNELS, pair % CHANNELS
@@ -147,7 +154,7 @@ def gate_window(
         counts = (k <= SAMPLES // 2).to(DTYPE) + ((k > 0) & (k < SAMPLES // 2)).to(DTYPE)
         inverse = tl.load(direct + basis[None, :] + t[:, None]) * counts[None, :]
         gated = dot(inverse, z.reshape(16, H * CHANNELS), gated, DTYPE)
-    store_gated(gated * SAMPLES**-0.25, x, out, skip, at, sensor < BAND, channel)
+    store_gated(gated * SAMPLES**-0.25, x, out, skip, at, sensor < BAND, channel, ADD)
 
 
 class SpectralPlan:
@@ -163,8 +170,6 @@ class SpectralPlan:
         (rows, samples, channels), (height, width) = shape, window
         self._rows, self._across, self._dtype, self._device = rows, samples // width, dtype, device
         self._bins = self._across * (width // 2 + 1)
-        # How much a program holds: float32 takes twice the registers and shared memory.
-        room = 2 if dtype == torch.float16 else 1
 
         # Short windows are stacked, under a block-diagonal DFT, to fill a matmul's side.
         self._band = max(n for n in range(height, max(height, _SIDE) + 1, height) if rows % n == 0)
@@ -172,9 +177,7 @@ class SpectralPlan:
         stacked = np.kron(np.eye(self._band // height), turns(height, height, height))
         self._sensors = self._table(stacked, padded, padded)
         self._sizes = {"HEIGHT": height, "SAMPLES": width, "CHANNELS": channels, "BAND": self._band}
-        self._sizes["H"], self._step = padded, min(padded, _SIDE * room)
-        self._bin_warps = 4 if padded <= 32 else 8
-        self._together = max(1, 1024 * room // (padded * channels))
+        self._sizes["H"] = padded
 
         # In float32, even the smallest window overflows an RTX 4090's shared memory.
         self._on_chip = dtype == torch.float16 and padded * width * channels <= 16384
@@ -189,9 +192,7 @@ class SpectralPlan:
             self._table(turns(fine, coarse, width), fine, p, torch.float32),
             self._table(turns(fine // 2, fine, fine), q, fine),
         ]
-        group = min(4 * room, max(1, 2048 * room // (fine * p)))
-        self._time_sizes = {"CHANNELS": channels, "GROUP": group, "FINE": fine, "COARSE": coarse}
-        self._time_sizes |= {"P": p, "Q": q}
+        self._time_sizes = {"CHANNELS": channels, "FINE": fine, "COARSE": coarse, "P": p, "Q": q}
 
     def _table(
         self,
@@ -208,35 +209,49 @@ class SpectralPlan:
         return 0 if self._on_chip else batch * self._rows * self._bins * 2 * self._sizes["CHANNELS"]
 
     def launches(
-        self, x: Tensor, out: Tensor, spectrum: Tensor, w1: Tensor, w2: Tensor, skip: Tensor | None
+        self,
+        x: Tensor,
+        out: Tensor,
+        spectrum: Tensor,
+        w1: Tensor,
+        w2: Tensor,
+        skip: Tensor | None = None,
+        add: bool = False,
     ) -> list[Launch]:
-        """out = FM(x), or with `skip`, out += skip * x + FM(x). Maps have their channels last.
+        """out = FM(x), + skip * x if there is a skip, + out if `add`. Channels come last.
 
         w1 and w2 are (real and imaginary, in, out), without the inverse transform's 1/N.
         """
         bands, gating = len(x) * self._rows // self._band, (self._sensors, w1, w2)
         if self._on_chip:
             arguments = (x, out, skip, *self._time, *gating)
-            sizes = self._sizes | {"ACROSS": self._across}
-            return [
-                Launch(gate_window, (bands * self._across,), arguments, sizes, warps=8, stages=1)
-            ]
+            sizes = self._sizes | {"ACROSS": self._across, "ADD": add}
+            tiles = Tiles(size=0, step=0, warps=8, stages=1)
+            return [Launch(gate_window, (bands * self._across,), arguments, sizes, tiles)]
 
-        groups = self._time_sizes["CHANNELS"] // self._time_sizes["GROUP"]
-        by_rows = (len(x) * self._rows * self._across, groups)
-        by_bins = (bands * triton.cdiv(self._bins, self._together),)
-        sizes = self._sizes | {"BINS": self._bins, "TOGETHER": self._together, "STEP": self._step}
+        height, channels = self._sizes["H"], self._sizes["CHANNELS"]
+        tiles = tiles_for("gate_bins", x)
+        if height > 32:
+            tiles = tiles._replace(warps=8)
+        together = max(1, tiles.size // (height * channels))
+        sizes = {"BINS": self._bins, "TOGETHER": together, "STEP": min(height, tiles.step)}
+        grid = (bands * triton.cdiv(self._bins, together),)
         return [
-            Launch(time_dft, by_rows, (x, spectrum, *self._time), self._time_sizes, warps=8),
-            Launch(gate_bins, by_bins, (spectrum, *gating), sizes, warps=self._bin_warps, stages=1),
-            Launch(
-                inverse_time_dft,
-                by_rows,
-                (spectrum, x, out, skip, *self._time),
-                self._time_sizes,
-                warps=8,
-            ),
+            self._along_time(time_dft, x, (x, spectrum)),
+            Launch(gate_bins, grid, (spectrum, *gating), self._sizes | sizes, tiles),
+            self._along_time(inverse_time_dft, x, (spectrum, x, out, skip), ADD=add),
         ]
+
+    def _along_time(
+        self, kernel: Any, x: Tensor, arguments: tuple[Any, ...], **constants: bool
+    ) -> Launch:
+        tiles, sizes = tiles_for(kernel.__name__, x), self._time_sizes
+        # The tables of a longer transform take more of the shared memory.
+        values = max(1024, sizes["FINE"] * sizes["P"] * (2 if sizes["FINE"] > 32 else 1))
+        group = min(sizes["CHANNELS"], max(1, tiles.size // values))
+        grid = (len(x) * self._rows * self._across * sizes["CHANNELS"] // group,)
+        sizes = sizes | {"GROUP": group, **constants}
+        return Launch(kernel, grid, (*arguments, *self._time), sizes, tiles)
 
 
 _cached_plan = functools.lru_cache(maxsize=16)(SpectralPlan)
@@ -270,9 +285,7 @@ def spectral_gate(
     if x.numel():
         plan = _cached_plan((rows, samples, channels), (height, width), x.dtype, x.device)
         w1, w2 = (torch.stack([w.real, w.imag]).to(x.dtype).contiguous() for w in (w1, w2))
-        run_all(
-            plan.launches(last, out, x.new_empty(plan.spectrum_size(batch)), w1, w2, None), x.device
-        )
+        run_all(plan.launches(last, out, x.new_empty(plan.spectrum_size(batch)), w1, w2), x.device)
     return out.permute(0, 3, 1, 2)
 
 

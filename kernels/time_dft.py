@@ -8,7 +8,7 @@ to the power -3/4 going forward and -1/4 coming back, which keeps float16 in ran
 
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import dot
+from shmfast.kernels.blocks import begin, dot
 
 
 @triton.jit
@@ -28,6 +28,15 @@ def complex_dot(
 
 
 @triton.jit
+def signal_and_channel(
+    CHANNELS: tl.constexpr, GROUP: tl.constexpr
+) -> "tuple[tl.tensor, tl.tensor]":
+    """Programs that share cache lines are neighbours, so that they run at the same time."""
+    GROUPS: tl.constexpr = CHANNELS // GROUP
+    return tl.program_id(0) // GROUPS, tl.program_id(0) % GROUPS * GROUP
+
+
+@triton.jit
 def samples_at(
     CHANNELS: tl.constexpr,
     GROUP: tl.constexpr,
@@ -37,8 +46,9 @@ def samples_at(
 ) -> "tuple[tl.tensor, tl.tensor, tl.tensor]":
     """This program's samples as ((j, channel), i): their places, which exist, their channel."""
     pair, i = tl.arange(0, FINE * GROUP)[:, None], tl.arange(0, P)[None, :]
-    channel = tl.program_id(1) * GROUP + pair % GROUP
-    time = tl.program_id(0) * (FINE * COARSE) + i * FINE + pair // GROUP
+    signal, first = signal_and_channel(CHANNELS, GROUP)
+    channel = first + pair % GROUP
+    time = signal * (FINE * COARSE) + i * FINE + pair // GROUP
     return time * CHANNELS + channel, i < COARSE, channel
 
 
@@ -53,7 +63,8 @@ def bins_at(
 ) -> "tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]":
     """This program's bins as (q, channel, p): their places, which exist, k, Nyquist's place."""
     q, p = tl.arange(0, Q)[:, None, None], tl.arange(0, P)[None, None, :]
-    start = tl.program_id(0) * (FINE * COARSE + 2) * CHANNELS + tl.program_id(1) * GROUP
+    signal, first = signal_and_channel(CHANNELS, GROUP)
+    start = signal * (FINE * COARSE + 2) * CHANNELS + first
     channel, k = start + tl.arange(0, GROUP), q * COARSE + p
     at = channel[None, :, None] + k * (2 * CHANNELS)
     return at, (q < FINE // 2) & (p < COARSE), k, channel + FINE * COARSE * CHANNELS
@@ -72,7 +83,9 @@ def time_dft(
     COARSE: tl.constexpr,
     P: tl.constexpr,  # COARSE and FINE / 2, padded for the tensor cores
     Q: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     DTYPE: tl.constexpr = spectrum.dtype.element_ty
     j, p, q = tl.arange(0, FINE), tl.arange(0, P), tl.arange(0, Q)
     at, exists, _ = samples_at(CHANNELS, GROUP, FINE, COARSE, P)
@@ -106,10 +119,12 @@ def store_gated(
     at: tl.tensor,
     exists: tl.tensor,
     channel: tl.tensor,
+    ADD: tl.constexpr,
 ) -> None:
-    """out = gated, or with a skip, out += skip * x + gated."""
+    """out = gated + skip * x if there is a skip, + out if ADD."""
     if skip is not None:
         gated += tl.load(skip + channel) * tl.load(x + at, exists, other=0.0).to(tl.float32)
+    if ADD:
         gated += tl.load(out + at, exists, other=0.0).to(tl.float32)
     tl.store(out + at, gated, exists)
 
@@ -129,7 +144,10 @@ def inverse_time_dft(
     COARSE: tl.constexpr,
     P: tl.constexpr,
     Q: tl.constexpr,
+    ADD: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    begin(EARLY)
     DTYPE: tl.constexpr = spectrum.dtype.element_ty
     j, p, q = tl.arange(0, FINE), tl.arange(0, P), tl.arange(0, Q)
     at, exists, k, nyquist_at = bins_at(CHANNELS, GROUP, FINE, COARSE, P, Q)
@@ -153,4 +171,4 @@ def inverse_time_dft(
     samples = samples.trans() * (2 * COARSE**-0.25)
 
     at, exists, channel = samples_at(CHANNELS, GROUP, FINE, COARSE, P)
-    store_gated(samples, x, out, skip, at, exists, channel)
+    store_gated(samples, x, out, skip, at, exists, channel, ADD)

@@ -1,21 +1,18 @@
 """A tile of TFGFormer's tokens. Tile sides are powers of two, so 96 features are 64 + 32."""
 
+import math
+
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import row, times
-
-# Tokens in a program. Every accepted grid holds a whole number of such tiles, and one window of
-# the article's size makes 160 of them, for an RTX 4090's 128 multiprocessors.
-TOKEN_TILE = 16
+from shmfast.kernels.blocks import inverse_deviation, row, times
+from shmfast.kernels.tiles import Tiles, tiles_for
+from torch import Tensor
 
 
 @triton.jit
-def load_tokens(
-    tokens: tl.tensor, place: tl.tensor, exists: tl.tensor
-) -> "tuple[tl.tensor, tl.tensor]":
-    at = tokens + place * 96
-    low = tl.load(at + tl.arange(0, 64)[None, :], exists, other=0.0)
-    high = tl.load(at + tl.arange(64, 96)[None, :], exists, other=0.0)
+def load_tokens(tokens: tl.tensor, place: tl.tensor) -> "tuple[tl.tensor, tl.tensor]":
+    low = tl.load(tokens + place * 96 + tl.arange(0, 64)[None, :])
+    high = tl.load(tokens + place * 96 + tl.arange(64, 96)[None, :])
     return low.to(tl.float32), high.to(tl.float32)
 
 
@@ -28,10 +25,10 @@ def store_tokens(tokens: tl.tensor, place: tl.tensor, low: tl.tensor, high: tl.t
 @triton.jit
 def normalise(low: tl.tensor, high: tl.tensor) -> "tuple[tl.tensor, tl.tensor]":
     """LayerNorm without its affine part, which is folded into the next matmul."""
-    mean = (tl.sum(low, 1) + tl.sum(high, 1))[:, None] / 96
+    mean = (tl.sum(low, 1) + tl.sum(high, 1))[:, None] * (1 / 96)
     low, high = low - mean, high - mean
-    variance = (tl.sum(low * low, 1) + tl.sum(high * high, 1))[:, None] / 96 + 1e-6
-    scale = tl.sqrt(variance) / variance  # NaN if it overflowed, where rsqrt would hide that
+    squares = (tl.sum(low * low, 1) + tl.sum(high * high, 1))[:, None]
+    scale = inverse_deviation(squares * (1 / 96) + 1e-6)
     return low * scale, high * scale
 
 
@@ -55,3 +52,10 @@ def add_to_tokens(
 ) -> "tuple[tl.tensor, tl.tensor]":
     """The tokens plus x times some rows of a matrix with 96 outputs."""
     return times(x, weight, low, 64, 96), times(x, weight + 64, high, 32, 96)
+
+
+def token_tiles(kernel: str, tokens: Tensor) -> tuple[tuple[int], dict[str, int], Tiles]:
+    """The grid, the constants and the tiles. Every accepted size has a multiple of 16 tokens."""
+    tiles, count = tiles_for(kernel, tokens), tokens.shape[:3].numel()
+    tile = math.gcd(tiles.size, count)
+    return (count // tile,), {"COLUMNS": tokens.shape[2], "TILE": tile, "STEP": tiles.step}, tiles

@@ -51,9 +51,9 @@ def launches(precision, sizes):
         yield from hat.plan((1, 36000)).launches
 
 
-def source_of(launch):
+def source_of(launch, architecture):
     """Specialised as Triton does at a launch: on alignment, on None, and on the constants."""
-    signature, constants, attributes = {}, dict(launch.constants), {}
+    signature, constants, attributes = {}, launch.settings(architecture)[0], {}
     for n, (name, value) in enumerate(zip(launch.kernel.arg_names, launch.arguments, strict=False)):
         if value is None:
             constants[name] = None
@@ -67,9 +67,10 @@ def source_of(launch):
     return ASTSource(launch.kernel, signature, constexprs=constants, attrs=attributes)
 
 
-def measure(launch, source, architecture):
+def measure(launch, architecture):
+    source = source_of(launch, architecture)
     kernel = triton.compile(
-        source, target=GPUTarget("cuda", architecture, 32), options=launch.options
+        source, target=GPUTarget("cuda", architecture, 32), options=launch.settings(architecture)[1]
     )
     with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
         cubin.write(kernel.asm["cubin"])
@@ -94,6 +95,8 @@ def measure(launch, source, architecture):
 
 if __name__ == "__main__":
     architecture, precision, sizes = sys.argv[1:]
-    sources = {source_of(each).hash(): each for each in launches(precision, sizes)}
+    sources = {
+        source_of(each, int(architecture)).hash(): each for each in launches(precision, sizes)
+    }
     for each in sources.values():
-        print(json.dumps(measure(each, source_of(each), int(architecture))), flush=True)
+        print(json.dumps(measure(each, int(architecture))), flush=True)

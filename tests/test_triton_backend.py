@@ -93,8 +93,8 @@ def test_launch_counts(precision):
         )
         return [launch.name for launch in planner.plan(shape).launches]
 
-    assert len(names(TFGFormerArchitecture(), 1, 1, 20, 1024)) == 2 + 6 * 18
-    assert len(names(HATArchitecture(), 1, 36000)) == 12
+    assert len(names(TFGFormerArchitecture(), 1, 1, 20, 1024)) == 2 + 6 * 16
+    assert len(names(HATArchitecture(), 1, 36000)) == 11
     windowed = names(TFGFormerArchitecture(16, 1024, 1, "time", (16, 16)), 1, 1, 16, 1024)
     assert windowed.count("gate_window") == (2 if precision == "float16" else 0)
 

@@ -112,9 +112,8 @@ def check_each_launch(network, inputs, precision, checks):
         launch.run()
         arguments = dict(zip(launch.kernel.arg_names, launch.arguments, strict=False))
         for argument, value in expected.items():
-            assert_close(
-                arguments[argument][..., : value.shape[-1]], value, precision, (name, argument)
-            )
+            written = arguments[argument][tuple(map(slice, value.shape))]
+            assert_close(written, value, precision, (name, argument))
     assert planner.failed.item() == 0
 
 
@@ -148,19 +147,17 @@ def test_each_tfgformer_launch(gate, precision):
     def spectral(result):
         return [("time_dft", {}), ("gate_bins", {}), ("inverse_time_dft", {"out": last(result)})]
 
-    dense, block = last(into("gate.fuse")), seen["blocks.0"][1]
+    block, grown = seen["blocks.0"][1], last(into("gate.fuse"))[..., 32:].unflatten(3, (4, 8))
     checks = [
         ("stem", {"f": last(seen["stem"][1])}),
+        *spectral(into("gate") - out_of("transformer")),
         ("patch_in", {"tokens": last(out_of("transformer.patch_in"))}),
         position_qkv("transformer.layers.0"),
         ("attention_mlp", {"tokens": out_of("transformer.layers.0")}),
         position_qkv("transformer.layers.1"),
-        ("attention_mlp", {"g": last(out_of("transformer"))}),
-        *spectral(into("gate")),
+        ("attention_mlp", {"g": last(into("gate"))}),
         *spectral(block - out_of("gate")),
-        ("linear", {"out": dense[..., :32]}),
-        *(("dense_layer", {"dense": dense[..., : 40 + 8 * n]}) for n in range(4)),
-        ("channel_attention", {"attention": out_of("gate.excite").sigmoid()}),
+        *(("dense_layer", {"grown": grown.movedim(3, 1)[:, : n + 1]}) for n in range(4)),
         ("gate", {"f": last(block)}),
         ("head", {"prediction": seen["head"][1][:, :, :3]}),
     ]
@@ -187,8 +184,7 @@ def test_each_hat_launch(precision, batch, segments):
     checks = [
         ("embed", {"tokens": seen["local_encoder"][0], "qkv": qkv("local_encoder.0")}),
         *encoder("local_encoder"),
-        ("pool_segments", {"vectors": seen["global_encoder"][0]}),
-        ("linear", {"out": qkv("global_encoder.0")}),
+        ("pool_segments", {"vectors": seen["global_encoder"][0], "qkv": qkv("global_encoder.0")}),
         *encoder("global_encoder"),
         ("classify", {"logits": seen[""][1]}),
     ]

@@ -16,7 +16,7 @@ from shmfast.arrays import AnyArray, is_tensor, to_numpy
 from shmfast.backends.cuda_merge import cuda_merge
 from shmfast.backends.triton_plans import Plan, planner_for
 from shmfast.errors import BackendUnavailableError
-from shmfast.kernels.launch import INTERPRETED, on, run_all
+from shmfast.kernels.launch import INTERPRETED, capture, on, run_all
 from shmfast.weights import Network
 
 # Batch shapes whose graphs are kept. All of them share one set of buffers.
@@ -48,6 +48,7 @@ class TritonRunner:
             self.planner = planner_for(network, precision, self.device)
         self._merge = cuda_merge() if self.device.type == "cuda" else None
         self._graphs: OrderedDict[tuple[int, ...], tuple[Plan, Callable[[], None]]] = OrderedDict()
+        self._failed = self.planner.failed.numpy()
         self._lock = threading.Lock()
 
     def __call__(self, x: AnyArray, mask: AnyArray | None) -> Tensor:
@@ -56,17 +57,28 @@ class TritonRunner:
         x, mask = _as_tensor(x), None if mask is None else _as_tensor(mask)
         step = self.planner.capacity(x.shape[1:])
         with self._lock, on(self.device):
-            shape = x.shape if self._fills else (len(x), len(FAULTS))
-            y = torch.empty(shape, dtype=torch.float32, device=self.device)
-            for start in range(0, len(x), step):
-                part = slice(start, start + step)
-                self._run(x[part], None if mask is None else mask[part], y[part])
-                # This waits for the GPU, so the buffers are also free for any stream's next call.
-                if self.planner.failed.item():
-                    _native.refuse_non_finite(to_numpy(x), None if mask is None else to_numpy(mask))
+            try:
+                if 0 < len(x) <= step:
+                    y = self._run(x, mask)
+                else:
+                    y = self._new_result(x)
+                    for start in range(0, len(x), step):
+                        part = slice(start, start + step)
+                        self._run(x[part], None if mask is None else mask[part], y[part])
+            finally:
+                # After this wait the buffers are free for the next call, on whatever stream.
+                if not INTERPRETED:
+                    torch.cuda.current_stream(self.device).synchronize()
+                failed, self._failed[0] = self._failed[0], 0
+        if failed:
+            _native.refuse_non_finite(to_numpy(x), None if mask is None else to_numpy(mask))
         return y
 
-    def _run(self, x: Tensor, mask: Tensor | None, y: Tensor) -> None:
+    def _new_result(self, x: Tensor) -> Tensor:
+        shape = x.shape if self._fills else (len(x), len(FAULTS))
+        return torch.empty(shape, dtype=torch.float32, device=self.device)
+
+    def _run(self, x: Tensor, mask: Tensor | None, y: Tensor | None = None) -> Tensor:
         plan, replay = self._graph(tuple(x.shape))
         plan.x.copy_(x)
         if plan.mask is not None and mask is None:
@@ -74,6 +86,7 @@ class TritonRunner:
         elif plan.mask is not None and mask is not None:
             plan.mask.copy_(mask)
         replay()
+        y = self._new_result(x) if y is None else y  # while the GPU works
         # The result leaves the graph's buffer here, so that no later call can overwrite it.
         if plan.mask is None:
             y.copy_(plan.output)
@@ -83,6 +96,7 @@ class TritonRunner:
             pointers = (tensor.data_ptr() for tensor in (plan.x, plan.mask, plan.output, y))
             stream = torch.cuda.current_stream().cuda_stream
             self._merge(*pointers, y.numel(), self.device.index, stream)
+        return y
 
     def _graph(self, shape: tuple[int, ...]) -> tuple[Plan, Callable[[], None]]:
         if shape not in self._graphs:
@@ -98,12 +112,8 @@ class TritonRunner:
         if INTERPRETED:
             # NumPy stands in for the GPU, which warns of nothing.
             return np.errstate(all="ignore")(lambda: run_all(plan.launches, torch.device("cpu")))
-        run_all(plan.launches, self.device)  # compiles and loads each kernel, which capture forbids
-        graph = torch.cuda.CUDAGraph()
-        stream = torch.cuda.Stream(self.device)
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            run_all(plan.launches, self.device)
-        return graph.replay
+        plan.x.zero_()  # capture runs the launches once, which must not set `failed`
+        return capture(plan.launches, self.device).replay
 
     def describe(self) -> str:
         return "interpreter" if INTERPRETED else torch.cuda.get_device_name(self.device)

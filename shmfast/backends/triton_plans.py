@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -20,15 +21,14 @@ from shmfast.architecture import (
     TFGFormerArchitecture,
 )
 from shmfast.folding import fold
-from shmfast.kernels.dense import dense_launch
+from shmfast.kernels.dense import dense_launch, dense_tile_count
 from shmfast.kernels.dilated_layer import LayerWeights, layer_launches
 from shmfast.kernels.encoder import EncoderWeights, encoder_launch
-from shmfast.kernels.ends import MAP_TILE, head_launch, stem_launch
+from shmfast.kernels.ends import head_launch, stem_launch
 from shmfast.kernels.flash_attention import flash_attention_launch
-from shmfast.kernels.gate import channel_attention_launch, gate_launch
+from shmfast.kernels.gate import GateWeights, gate_launch
 from shmfast.kernels.hat_ends import RankOne, classify_launch, embed_launch, pool_launch
 from shmfast.kernels.launch import Affine, Launch, Linear
-from shmfast.kernels.linear import linear_launch
 from shmfast.kernels.patches import patch_in_launch
 from shmfast.kernels.spectral import SpectralPlan
 from shmfast.weights import Network
@@ -70,8 +70,9 @@ class Planner:
             self._weights[name] = torch.tensor(
                 array, dtype=dtype if narrow else torch.float32, device=device
             )
-        # Set when a result is not finite.
-        self.failed = self._buffer(1, torch.int32)
+        # Set when a result is not finite. It is in the host's memory, so reading it takes no copy.
+        home = torch.device("cpu") if device.type == "cuda" else device
+        self.failed = torch.zeros(1, dtype=torch.int32, device=home, pin_memory=home != device)
 
     def capacity(self, item_shape: tuple[int, ...]) -> int:
         """The largest batch that one plan takes."""
@@ -103,10 +104,10 @@ class TFGFormerPlanner(Planner):
         self._x, self._output = (self._buffer(positions, torch.float32) for _ in range(2))
         self._mask = self._buffer(positions, torch.bool)
         self._f, self._g = (self._buffer(positions * WIDTH) for _ in range(2))
-        # In turn the tokens with their q, k and v, the spectrum, and the dense block.
+        # In turn the tokens with their q, k and v, and the dense block's new channels.
         self._wide = self._buffer(positions * 2 * WIDTH)
-        self._sums = self._buffer(positions // MAP_TILE * 2 * WIDTH, torch.float32)
-        self._attention = self._buffer(self._capacity * WIDTH, torch.float32)
+        self._spectrum = self._buffer(self._spectral.spectrum_size(self._capacity))
+        self._sums = self._buffer(positions // 8, torch.float32)  # two for each dense tile
 
     def capacity(self, item_shape: tuple[int, ...]) -> int:
         return self._capacity
@@ -116,19 +117,19 @@ class TFGFormerPlanner(Planner):
         f, g = (_view(b, shape[0], self._sizes.rows, shape[3], WIDTH) for b in (self._f, self._g))
         mask_bytes = mask.view(torch.uint8)
 
-        launches = [stem_launch(x, mask_bytes, f, self.failed, self._linear("stem"))]
+        launches = [stem_launch(x, mask_bytes, f, self._linear("stem"))]
         for block in (f"blocks.{n}" for n in range(self._sizes.blocks)):
-            # g = MSDF(f) + alpha f + FM(f)
-            launches += self._transformer(block, f, g)
-            launches += self._add_spectral_gate(block, "global_skip", f, g)
+            # g = alpha f + FM(f) + MSDF(f)
+            launches += self._spectral_gate(block, "global_skip", f, g, add=False)
+            launches += self._add_transformer(block, f, g)
             # f += beta g + FM(g) + GM(g)
-            launches += self._add_spectral_gate(block, "local_skip", g, f)
+            launches += self._spectral_gate(block, "local_skip", g, f, add=True)
             launches += self._add_gated_unit(f"{block}.gate", g, f)
         head = self._affine("head.norm"), self._linear("head.conv")
         launches.append(head_launch(f, x, mask_bytes, output, self.failed, *head))
         return Plan(launches, x, mask, output)
 
-    def _transformer(self, block: str, f: Tensor, g: Tensor) -> list[Launch]:
+    def _add_transformer(self, block: str, f: Tensor, g: Tensor) -> list[Launch]:
         grid = len(f), f.shape[1] // PATCH[0], f.shape[2] // PATCH[1]
         one = _view(self._wide, *grid, TOKEN_WIDTH)
         other = _view(self._wide, *grid, TOKEN_WIDTH, after=one.numel())
@@ -147,40 +148,30 @@ class TFGFormerPlanner(Planner):
             ),
         ]
 
-    def _add_spectral_gate(self, block: str, skip: str, x: Tensor, out: Tensor) -> list[Launch]:
-        spectrum = self._wide[: self._spectral.spectrum_size(len(x))]
+    def _spectral_gate(
+        self, block: str, skip: str, x: Tensor, out: Tensor, add: bool
+    ) -> list[Launch]:
+        """It runs beside the launches that follow, but for the last, which adds to `out` too."""
         w1, w2, scale = (
             self._weights[f"{block}.{n}"] for n in ("spectral.w1", "spectral.w2", skip)
         )
-        return self._spectral.launches(x, out, spectrum, w1, w2, scale)
+        launches = self._spectral.launches(x, out, self._spectrum, w1, w2, scale, add)
+        return [replace(launch, aside=True) for launch in launches]
 
     def _add_gated_unit(self, gate: str, g: Tensor, f: Tensor) -> list[Launch]:
         def linear(part: str) -> Linear:
             return self._linear(f"{gate}.{part}")
 
-        batch, rows, samples, _ = g.shape
-        dense = _view(self._wide, batch, rows, samples, 2 * WIDTH)
-        sums = _view(self._sums, batch, rows * samples // MAP_TILE, 2 * WIDTH)
-        attention = _view(self._attention, batch, WIDTH)
-        launches = [linear_launch(g, dense, linear("dense_in"))]
+        unit = GateWeights(*map(linear, GateWeights._fields))
+        grown = _view(self._wide, len(g), DENSE_LAYERS, *g.shape[1:3], WIDTH // DENSE_LAYERS)
+        sums = _view(self._sums, len(g), dense_tile_count(g), 2)
+        launches = []
         for n in range(DENSE_LAYERS):
             layer = self._affine(f"{gate}.dense.{n}.norm"), linear(f"dense.{n}.conv")
-            launches.append(dense_launch(dense, *layer, sums if n == DENSE_LAYERS - 1 else None))
+            finish = (sums, unit.squeeze) if n == DENSE_LAYERS - 1 else None
+            launches.append(dense_launch(g, grown, unit.dense_in, *layer, finish))
         linear_in = linear("linear_in") if self._sizes.gate == "time" else None
-        return [
-            *launches,
-            channel_attention_launch(sums, attention, linear("squeeze"), linear("excite")),
-            gate_launch(
-                g,
-                dense,
-                attention,
-                f,
-                linear("fuse"),
-                linear_in,
-                linear("mlp_in"),
-                linear("mlp_out"),
-            ),
-        ]
+        return [*launches, gate_launch(g, grown, sums, f, unit, linear_in)]
 
 
 class HATPlanner(Planner):
@@ -205,11 +196,11 @@ class HATPlanner(Planner):
             RankOne(self._weights[f"{name}.table"], self._weights[f"{name}.slope"])
             for name in ("tokens", "first_qkv")
         )
+        after_pooling = self._weights["positions"], self._linear("global_encoder.0.qkv")
         launches = [
-            embed_launch(x, tokens, self._qkv_of(tokens), self.failed, *tables),
+            embed_launch(x, tokens, self._qkv_of(tokens), *tables),
             *self._encoder("local_encoder", tokens),
-            pool_launch(tokens, vectors, self._weights["positions"]),
-            linear_launch(vectors, self._qkv_of(vectors), self._linear("global_encoder.0.qkv")),
+            pool_launch(tokens, vectors, self._qkv_of(vectors), *after_pooling),
             *self._encoder("global_encoder", vectors),
             classify_launch(vectors, logits, self.failed, self._linear("classifier")),
         ]

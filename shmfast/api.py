@@ -11,8 +11,12 @@ from shmfast.backends import Options, precision_of
 from shmfast.engine import Engine
 from shmfast.errors import unsupported
 from shmfast.files import PathLike
+from shmfast.linear import LinearModel
 from shmfast.metadata import Metadata, Rule, Scaling
-from shmfast.model_file import read_model, write_model
+from shmfast.model import Model
+from shmfast.model_file import read_any_model, read_model, write_model
+from shmfast.provenance import seen
+from shmfast.recording import Recording
 
 if TYPE_CHECKING:
     from torch import nn
@@ -44,39 +48,66 @@ def compile(
 
 
 def save(
-    model: nn.Module | Engine,
+    model: nn.Module | Engine | LinearModel,
     path: PathLike,
     channels: Iterable[str] | None = None,
     units: Iterable[str] | None = None,
     rate: float | None = None,
     scaling: Scaling | Rule | None = None,
+    trained_on: Recording | Iterable[Recording] | None = None,
 ) -> None:
-    """Write a module, or an engine's network, as a model file that opens without PyTorch.
+    """Write a module, an engine or a linear model as a model file that opens without PyTorch.
 
     `channels`, `units` and `rate` describe the training data, so that `repair` can match a
-    recording to it. `scaling` says how that data was scaled ("none" for raw units), and `repair`
-    refuses a model without it. An engine keeps those that are not given.
+    recording to it. `scaling` says how a network's data was scaled ("none" for raw units), and
+    `repair` refuses a network without it. `trained_on` is the rows that training used, which
+    `evaluate` then leaves out. An engine or a linear model keeps those that are not given.
     """
-    engine = model if isinstance(model, Engine) else compile(model, backend="cpu")
+    stored: Model | LinearModel
+    if isinstance(model, LinearModel):
+        if scaling is not None:
+            raise ValueError("a linear model scales its own input, and takes no scaling")
+        stored, sensors = model, model.sensors
+    else:
+        stored = (model if isinstance(model, Engine) else compile(model, backend="cpu"))._model
+        sensors = getattr(stored.network.architecture, "sensors", 0)
+    parts = [trained_on] if isinstance(trained_on, Recording) else trained_on
+    known = stored.metadata
     metadata = Metadata.checked(
-        getattr(engine.architecture, "sensors", None),
-        engine.channels if channels is None else channels,
-        engine.units if units is None else units,
-        engine.rate if rate is None else rate,
-        engine.scaling if scaling is None else scaling,
+        sensors or None,
+        known.channels if channels is None else channels,
+        known.units if units is None else units,
+        known.rate if rate is None else rate,
+        known.scaling if scaling is None else scaling,
+        known.trained_on if parts is None else map(seen, parts),
     )
-    write_model(replace(engine._model, metadata=metadata), path)
+    write_model(replace(stored, metadata=metadata), path)
 
 
 def load(
     path: PathLike, backend: str = "auto", precision: str | None = None, threads: int | None = None
-) -> Engine:
-    """Make an engine from a model file, and run the file's self-test on it.
+) -> Engine | LinearModel:
+    """Open a model file, as an engine or a linear model, and run the file's self-test.
 
     `backend="auto"` is the CPU, and the precision defaults to float32. `backend="tensorrt"` also
     takes an exported engine or ONNX file, which has its own precision.
     """
-    model = read_model(path)
+    model = read_any_model(path)
+    if not isinstance(model, LinearModel):
+        return _engine(model, backend, precision, threads)
+    if backend not in ("auto", "cpu") or precision not in (None, "float32"):
+        raise ValueError("a linear model runs on the CPU, and takes no other backend or precision")
+    return model
+
+
+def load_network(
+    path: PathLike, backend: str = "auto", precision: str | None = None, threads: int | None = None
+) -> Engine:
+    """`load`, for callers that a linear model cannot serve."""
+    return _engine(read_model(path), backend, precision, threads)
+
+
+def _engine(model: Model, backend: str, precision: str | None, threads: int | None) -> Engine:
     if backend != "tensorrt":
         model.trainable()  # an export is refused for what it is, before its precision is
     return Engine(

@@ -76,11 +76,24 @@ class Scaling:
 
 
 @dataclass(frozen=True)
+class Seen:
+    """A stretch of rows that training used, as `provenance` recognises it again."""
+
+    samples: int
+    start: str | None  # its clock time, in ISO 8601
+    marks: tuple[tuple[int, str], ...]  # rows, each with the hash of the samples from there
+
+    def __post_init__(self) -> None:
+        vars(self)["marks"] = tuple((int(row), str(digest)) for row, digest in self.marks)
+
+
+@dataclass(frozen=True)
 class Metadata:
     channels: tuple[str, ...] | None = None
     units: tuple[str, ...] | None = None
     rate: float | None = None
     scaling: Scaling | None = None
+    trained_on: tuple[Seen, ...] | None = None
 
     @classmethod
     def checked(
@@ -90,6 +103,7 @@ class Metadata:
         units: Iterable[str] | None,
         rate: float | None,
         scaling: Scaling | Rule | None,
+        trained_on: Iterable[Seen] | None = None,
     ) -> Metadata:
         """`sensors` is None for a network that takes any channel, one at a time."""
         if scaling is not None and not isinstance(scaling, Scaling):
@@ -101,4 +115,5 @@ class Metadata:
             checked_labels("units", units, sensors),
             checked_rate(rate),
             scaling,
+            None if trained_on is None else tuple(trained_on),
         )

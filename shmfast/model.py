@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from shmfast.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
-from shmfast.metadata import Metadata, Scaling
+from shmfast.metadata import Metadata, Scaling, Seen
 from shmfast.self_test import SelfTest
 from shmfast.weights import Network
 
@@ -71,10 +71,16 @@ def described(description: dict[str, Any]) -> tuple[Architecture, Metadata]:
     """The inverse of `Model.description`."""
     kind = {"tfgformer": TFGFormerArchitecture, "hat": HATArchitecture}[description["kind"]]
     architecture = kind(**description["architecture"])
-    return architecture, Metadata.checked(
-        getattr(architecture, "sensors", None),
+    return architecture, described_metadata(description, getattr(architecture, "sensors", None))
+
+
+def described_metadata(description: dict[str, Any], sensors: int | None) -> Metadata:
+    trained_on = description.get("trained_on")  # older files have none
+    return Metadata.checked(
+        sensors,
         description["channels"],
         description["units"],
         description["rate"],
         description["scaling"] and Scaling(**description["scaling"]),
+        trained_on and [Seen(**part) for part in trained_on],
     )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import zlib
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -17,21 +18,30 @@ import safetensors.numpy
 
 from shmfast.errors import ModelFileError, require
 from shmfast.files import PathLike, replacing
-from shmfast.model import Limits, Model, Platform, TensorRTPlan, described
+from shmfast.linear import LinearModel
+from shmfast.model import Limits, Model, Platform, TensorRTPlan, described, described_metadata
 from shmfast.self_test import SelfTest
 from shmfast.weights import Network, checked
 
+# A file carries the oldest version that can hold it, so that older releases open all that they can.
 FORMAT_VERSION = 1
+_LINEAR_VERSION = 2
 
 _SELF_TEST = "self_test."
 _TENSORRT = "tensorrt"
+_LINEAR_TENSORS = ("whitening", "offsets", "scales")
+_LINEAR_SIZES = ("sensors", "order", "spacing", "longest_gap")
 
 Tensors = dict[str, npt.NDArray[Any]]
 
 
-def write_model(model: Model, path: PathLike) -> None:
-    description, plan = model.description(), model.network
-    tensors: Tensors = {_SELF_TEST + name: part for name, part in vars(model.self_test).items()}
+def write_model(model: Model | LinearModel, path: PathLike) -> None:
+    if isinstance(model, LinearModel):
+        description = {"kind": "linear", "architecture": linear_sizes(model)}
+        tensors: Tensors = {name: getattr(model, name) for name in _LINEAR_TENSORS}
+        description |= asdict(model.metadata)
+        return _write(path, _LINEAR_VERSION, description, tensors, model.self_test())
+    description, plan, tensors = model.description(), model.network, {}
     if isinstance(plan, TensorRTPlan):
         tensors[_TENSORRT] = np.frombuffer(plan.data, np.uint8)
         description[_TENSORRT] = {
@@ -41,10 +51,21 @@ def write_model(model: Model, path: PathLike) -> None:
         }
     else:
         tensors |= model.trainable().weights
+    return _write(path, FORMAT_VERSION, description, tensors, model.self_test)
+
+
+def linear_sizes(model: LinearModel) -> dict[str, int]:
+    return {name: getattr(model, name) for name in _LINEAR_SIZES}
+
+
+def _write(
+    path: PathLike, version: int, description: dict[str, Any], tensors: Tensors, test: SelfTest
+) -> None:
+    tensors = tensors | {_SELF_TEST + name: part for name, part in vars(test).items()}
     text = json.dumps(description)
     header = {
         "format": "shmfast",
-        "version": str(FORMAT_VERSION),
+        "version": str(version),
         "model": text,
         "crc32": _checksum(text, tensors),
     }
@@ -53,10 +74,24 @@ def write_model(model: Model, path: PathLike) -> None:
 
 
 def read_model(path: PathLike) -> Model:
-    """Read a model file, or either kind of export."""
+    """Read a network, from a model file or either kind of export."""
+    model = read_any_model(path)
+    if isinstance(model, LinearModel):
+        raise ModelFileError(
+            f"{path} is a linear model, which only repairs, in Python; this needs a network"
+        )
+    return model
+
+
+def read_any_model(path: PathLike) -> Model | LinearModel:
     with open(path, "rb") as file:
         start = file.read(9)
     try:
+        if start.startswith(b"\x89SHMFAST"):
+            raise ModelFileError(
+                "is a native export, which only the C library loads; "
+                "use the model file that it came from"
+            )
         # ONNX starts with its version's field, and safetensors has JSON after 8 bytes.
         if start[:1] == b"\x08" and start[8:] != b"{":
             return require("shmfast.onnx_file", "an ONNX file", extra="tensorrt").read_onnx(path)
@@ -74,14 +109,14 @@ def read_model(path: PathLike) -> Model:
 
 
 def check_version(version: int) -> None:
-    if version > FORMAT_VERSION:
+    if version > _LINEAR_VERSION:
         raise ModelFileError(
-            f"has format version {version}, and this shmfast reads up to {FORMAT_VERSION}; "
+            f"has format version {version}, and this shmfast reads up to {_LINEAR_VERSION}; "
             "upgrade shmfast"
         )
 
 
-def _read_safetensors(path: PathLike) -> Model:
+def _read_safetensors(path: PathLike) -> Model | LinearModel:
     with safetensors.safe_open(path, "numpy") as file:
         header = file.metadata() or {}
         if header.get("format") != "shmfast":
@@ -92,8 +127,18 @@ def _read_safetensors(path: PathLike) -> Model:
         raise ModelFileError("is damaged: its checksum does not match")
 
     description = json.loads(header["model"])
-    architecture, metadata = described(description)
     self_test = SelfTest(*(tensors.pop(_SELF_TEST + n) for n in ("pattern", "indices", "expected")))
+    if description["kind"] == "linear":
+        sizes = description["architecture"]
+        linear = LinearModel(
+            **{name: tensors[name] for name in _LINEAR_TENSORS},
+            spacing=sizes["spacing"],
+            longest_gap=sizes["longest_gap"],
+            metadata=described_metadata(description, len(tensors["offsets"])),
+        )
+        linear.check(self_test)
+        return linear
+    architecture, metadata = described(description)
     if built := description.get(_TENSORRT):
         platform, limits = Platform(**built["platform"]), Limits(**built["limits"])
         plan = TensorRTPlan(

@@ -6,13 +6,11 @@ import threading
 from collections.abc import Sequence
 
 import numpy as np
-import numpy.typing as npt
 
 from shmfast import _native
 from shmfast.architecture import TFGFormerArchitecture
 from shmfast.engine import Engine
-
-Doubles = npt.NDArray[np.float64]
+from shmfast.samples import Doubles, Samples
 
 
 class OverlapFiller:
@@ -32,24 +30,25 @@ class OverlapFiller:
                 "shmfast.save(model, path, scaling=...), giving 'none' for raw units or "
                 "shmfast.Scaling('standard', offsets, scales)"
             )
-        self.channels, self._window = sizes.sensors, sizes.samples
+        self.channels, self.window = sizes.sensors, sizes.samples
         self._native = _native.OverlapFiller(
             engine.scaling.scaler(sizes.sensors), sizes.samples, lambda x: engine(x, ~np.isnan(x))
         )
         # The engine releases the GIL, and a second caller must not move the filler's memory then.
         self._turn = threading.Lock()
 
-    def preview(self, signal: npt.NDArray[np.floating], columns: Sequence[int]) -> None:
+    def preview(self, signal: Samples, columns: Sequence[int]) -> None:
         """Before any block, see where channels that are dead at the start will first be found.
 
         This changes nothing unless they depart from the model's statistics.
         """
-        starts = {int(np.isfinite(signal[:, column]).argmax()) for column in columns}
+        late = [column for column in columns if np.isnan(signal[0, column])]
+        starts = {int(np.isfinite(signal[:, column]).argmax()) for column in late}
         for start in sorted(starts - {0}, reverse=True):
             with self._turn:
-                self._native.preview(signal[start : start + self._window, columns])
+                self._native.preview(signal[start : start + self.window, columns])
 
-    def push(self, block: npt.NDArray[np.floating]) -> Doubles:
+    def push(self, block: Samples) -> Doubles:
         """Take (samples, channels), NaN where lost, and return the samples that are now final."""
         with self._turn:
             return self._native.push(block)

@@ -14,6 +14,7 @@ from shmfast.weights import Network
 
 Singles = npt.NDArray[np.float32]
 Forward = Callable[[Singles], Singles]
+Shape = tuple[int, ...]
 
 # Ten times the conformance tolerances, which leaves room for trained weights.
 TOLERANCES = {"float32": 2e-4, "bfloat16": 1.5e-1, "float16": 3e-2}
@@ -34,13 +35,17 @@ class SelfTest:
     @classmethod
     def record(cls, network: Network, forward: Forward) -> SelfTest:
         """Take the expected values from `forward`, the network's own."""
-        rng = np.random.default_rng(0)
-        pattern = rng.standard_normal(_PATTERN_LENGTH).astype(np.float32)
         fills = isinstance(network.architecture, TFGFormerArchitecture)
+        amplitude = _trained_amplitude(network) if fills else 1.0
+        return cls.of(_probe_shape(network.architecture), forward, fills, amplitude)
+
+    @classmethod
+    def of(cls, shape: Shape, forward: Forward, fills: bool, amplitude: float = 1.0) -> SelfTest:
+        rng = np.random.default_rng(0)
+        pattern = rng.standard_normal(_PATTERN_LENGTH).astype(np.float32) * np.float32(amplitude)
         if fills:
-            pattern *= _trained_amplitude(network)
             pattern[rng.random(_PATTERN_LENGTH) < 0.3] = np.nan
-        x = _probe(pattern, network.architecture)
+        x = np.resize(pattern, shape)
         y = forward(x).ravel()
         computed = np.flatnonzero(np.isnan(x)) if fills else np.arange(len(y))
         if not np.isfinite(y).all():
@@ -49,21 +54,25 @@ class SelfTest:
         return cls(pattern, indices, y[indices])
 
     def check(self, architecture: Architecture, forward: Forward, precision: str) -> None:
-        result = forward(_probe(self.pattern, architecture)).ravel()[self.indices]
-        expected = self.expected.astype(np.float64)
-        error, size = float(np.linalg.norm(result - expected)), float(np.linalg.norm(expected))
-        if not error <= TOLERANCES[precision] * size:
+        error = self.relative_error(_probe_shape(architecture), forward)
+        if not error <= TOLERANCES[precision]:
             raise SelfCheckError(
                 f"on a probe input the {precision} engine differs from its network by "
-                f"{error / max(size, 1e-30):.1e}, and {TOLERANCES[precision]:.0e} is allowed; "
+                f"{error:.1e}, and {TOLERANCES[precision]:.0e} is allowed; "
                 "a network whose layers or forward were modified cannot be compiled"
             )
 
+    def relative_error(self, shape: Shape, forward: Forward) -> float:
+        result = forward(np.resize(self.pattern, shape)).ravel()[self.indices]
+        expected = self.expected.astype(np.float64)
+        size = max(float(np.linalg.norm(expected)), 1e-30)
+        return float(np.linalg.norm(result - expected)) / size
 
-def _probe(pattern: Singles, architecture: Architecture) -> Singles:
+
+def _probe_shape(architecture: Architecture) -> Shape:
     if isinstance(architecture, TFGFormerArchitecture):
-        return np.resize(pattern, (1, 1, architecture.sensors, architecture.samples))
-    return np.resize(pattern, (1, PROBE_SEGMENTS * SEGMENT))
+        return 1, 1, architecture.sensors, architecture.samples
+    return 1, PROBE_SEGMENTS * SEGMENT
 
 
 def _trained_amplitude(network: Network) -> float:

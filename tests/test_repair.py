@@ -65,7 +65,7 @@ def test_windows_with_nothing_lost_are_skipped(palisaden):
     data, counted = TRUTH[:5000].copy(), copy.copy(palisaden)
     data[3000, 2] = np.nan
     counted._runner = mock.Mock(wraps=counted._runner)
-    assert shmfast.repair(Recording(data), counted).filled.sum() == 1
+    assert shmfast.repair(Recording(data), counted, estimate_error=False).filled.sum() == 1
     assert sum(len(call.args[0]) for call in counted._runner.call_args_list) == 2
 
 

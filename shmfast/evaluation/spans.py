@@ -1,0 +1,83 @@
+"""Which rows an evaluation scores, and which its linear yardstick is fitted on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shmfast.evaluation.losses import WINDOW
+from shmfast.filling import AnyModel, metadata_of, sensors_of
+from shmfast.provenance import rows_seen
+from shmfast.recording import Recording
+from shmfast.samples import Doubles, Mask, runs
+
+_SHORTEST = 64
+_FITTED_SHARE = 0.7
+_STRETCH = 4 * WINDOW
+
+
+class Split(NamedTuple):
+    fitted: list[Recording]
+    scored: list[Recording]
+    as_trained: bool  # the fitted rows are the model's own
+    note: str
+
+
+def in_one_order(
+    recordings: Recording | Iterable[Recording], model: AnyModel | None
+) -> list[Recording]:
+    """With their channels in the model's order, or else in the first one's."""
+    given = [recordings] if isinstance(recordings, Recording) else list(recordings)
+    if not given or not all(isinstance(recording, Recording) for recording in given):
+        raise TypeError("evaluate takes one or more Recordings: use shmfast.read")
+    like, owner = (model, "the model") if model else (given[0], "the first recording")
+    count = sensors_of(model) if model else given[0].data.shape[1]
+    ordered = []
+    for own in given:
+        columns = own.aligned_columns(count, like.channels, like.units, like.rate, owner)
+        data = own.data[:, columns]
+        if own.filled is not None:
+            data[own.filled[:, columns]] = np.nan  # an earlier repair's fill is no truth
+        names, units = (x and [x[c] for c in columns] for x in (own.channels, own.units))
+        known = own.rate or like.rate, names or like.channels, units or like.units
+        ordered.append(Recording(data, *known, own.start))
+    return ordered
+
+
+def split(recordings: Sequence[Recording], model: AnyModel | None) -> Split:
+    trained_on = metadata_of(model).trained_on if model else None
+    used = [rows_seen(recording, trained_on or ()) for recording in recordings]
+    if as_trained := any(mask.any() for mask in used):
+        note = "The rows that the model was trained on are left out; the linear method learns them."
+    else:
+        used = [np.arange(len(r.data)) < _FITTED_SHARE * len(r.data) for r in recordings]
+        note = f"The linear method learns the first {_FITTED_SHARE:.0%}, and the rest is scored."
+        if model and not trained_on:
+            note += " The model does not record its training data: be sure that this is not it."
+    scored = [part for r, mask in zip(recordings, used, strict=True) for part in _parts(r, ~mask)]
+    scored = [part for part in scored if len(part.data) >= _SHORTEST]
+    if not scored:
+        raise ValueError(
+            "the model was trained on all of this; evaluate it on another recording"
+            if as_trained
+            else f"an evaluation needs {np.ceil(_SHORTEST / (1 - _FITTED_SHARE)):.0f} samples"
+        )
+    fitted = [part for r, mask in zip(recordings, used, strict=True) for part in _parts(r, mask)]
+    return Split(fitted, scored, as_trained, note)
+
+
+def _parts(recording: Recording, chosen: Mask) -> list[Recording]:
+    return [recording.rows(slice(start, stop)) for start, stop in zip(*runs(chosen), strict=True)]
+
+
+def bounded(recordings: Sequence[Recording], values: int) -> list[Doubles]:
+    """Their samples, or evenly spread stretches that hold about `values`."""
+    spans = [recording.data for recording in recordings]
+    if sum(span.size for span in spans) > values:
+        spans = [s[t : t + _STRETCH] for s in spans for t in range(0, len(s), _STRETCH)]
+        spans = [span for span in spans if not np.isnan(span).all()] or spans
+        count = min(max(values // (_STRETCH * spans[0].shape[1]), 1), len(spans))
+        spans = [spans[n * len(spans) // count] for n in range(count)]
+    return [span.astype(np.float64) for span in spans]

@@ -1,0 +1,142 @@
+"""Fills a signal of any length with a linear model, in a single pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shmfast.linear.baseline import Anchor, Baseline, anchor_after
+from shmfast.linear.model import LinearModel
+from shmfast.linear.precision import Factors, Precision
+from shmfast.linear.proportions import Proportions
+from shmfast.samples import Doubles, Mask, Samples, dark_rows, mean, runs
+
+_SHORTEST_HOP = 256
+_KNOWN_HOP_VALUES = 1 << 15
+
+
+class LinearFiller:
+    """Each window starts from the rows that the last one settled, and looks ahead past its own.
+
+    An autoregression remembers only its last rows, so this differs from solving the whole signal
+    at once only by what lies beyond the look-ahead. The result does not depend on how the signal
+    is cut into blocks.
+
+    `baseline` is for the recording that the model was fitted on, where it is known in advance.
+    """
+
+    def __init__(
+        self, model: LinearModel, longest_gap: float, baseline: Baseline | None = None
+    ) -> None:
+        self._model, self._known_baseline = model, baseline
+        self.channels = model.sensors
+
+        def whole_spacings(rows: int) -> int:
+            return -(-rows // model.spacing) * model.spacing
+
+        self._ahead = whole_spacings(max(model.longest_gap + 2 * model.order, 4 * model.order, 1))
+        hop = _SHORTEST_HOP if baseline is None else _KNOWN_HOP_VALUES // model.sensors
+        self._hop = whole_spacings(max(hop, self._ahead))
+        self.delay = self._hop + self._ahead
+        # Blackouts that will be discarded are not solved, where the look-ahead can tell.
+        self._longest_gap = longest_gap if longest_gap < self._ahead else np.inf
+        self._varying = model.scales > 0
+        self._restart()
+
+    def _restart(self) -> None:
+        self._waiting = np.empty((0, self.channels))
+        self._settled = np.empty((0, self.channels))  # less their baseline
+        self._joint = np.full(self.channels, np.nan)  # their baseline's next value
+        self._position = self._dark_rows = 0
+        self._anchor = Anchor.guess(self._model.offsets.copy())
+        self._proportions = Proportions(self._model.scales)
+        self._recent = Factors()
+
+    def preview(self, signal: Samples, columns: Sequence[int]) -> None:
+        """Before any block, see where channels that are dead at the start will first be found.
+
+        This changes nothing unless they depart from the model's statistics.
+        """
+        for channel, column in enumerate(columns):
+            if np.isfinite(signal[: self.delay, column]).any():
+                continue
+            start = int(np.isfinite(signal[:, column]).argmax())
+            window = signal[start : start + self.delay, columns].astype(np.float64)
+            levels = mean(window, axis=0)
+            size = self._proportions.preview(window - levels, channel)
+            if abs(levels[channel] - self._model.offsets[channel]) > size:
+                self._anchor.level[channel] = levels[channel]
+
+    def push(self, block: Samples) -> Doubles:
+        """Take (samples, channels), NaN where lost, and return the samples that are now final."""
+        self._waiting = np.concatenate([self._waiting, block], dtype=np.float64)
+        final = [self._waiting[:0]]
+        while len(self._waiting) >= self.delay:
+            final.append(self._settle(self._hop))
+        return np.concatenate(final)
+
+    def finish(self) -> Doubles:
+        """Return the remaining samples, and start afresh."""
+        final = self._settle(len(self._waiting)) if len(self._waiting) else self._waiting
+        self._restart()
+        return final
+
+    def _settle(self, count: int) -> Doubles:
+        """Fill the next `count` rows."""
+        model, window = self._model, self._waiting[: self.delay]
+        if self._known_baseline:
+            baseline = self._known_baseline.between(self._position, self._position + len(window))
+            vibration, scales = window - baseline, model.scales
+        else:
+            baseline = Baseline(window, model.spacing, self._anchor).between(0, len(window))
+            # This window revises its first knot, and a live channel must not see a step there.
+            self._settled += np.nan_to_num(self._joint - baseline[0])
+            alive_at_end = ~np.isnan(window[max(count - model.order, 0) : count]).all(axis=0)
+            self._joint = np.where(alive_at_end, baseline[min(count, len(window) - 1)], np.nan)
+            self._anchor = anchor_after(window[:count], model.spacing, self._anchor)
+            vibration = window - baseline
+            scales = self._proportions.scales(window, vibration)
+
+        lost = np.isnan(window)
+        if lost[:count].any() and model.order:
+            vibration = self._solved(vibration[: self._needed(lost, count)], scales)
+        self._settled = np.concatenate([self._settled, vibration[:count]])[-max(model.order, 1) :]
+        alive = np.flatnonzero(~lost[:count].all(axis=1))
+        self._dark_rows = count - 1 - alive[-1] if len(alive) else self._dark_rows + count
+        self._waiting, self._position = self._waiting[count:], self._position + count
+        estimate = baseline[:count] + np.nan_to_num(vibration[:count])
+        return np.where(lost[:count], estimate, window[:count])
+
+    def _needed(self, lost: Mask, count: int) -> int:
+        """Rows beyond a stretch in which every channel is mostly measured tell next to nothing."""
+        stretch = 2 * self._model.order + 16
+        sums = lost[count - 1 :, self._varying].cumsum(axis=0)
+        screens = np.flatnonzero((sums[stretch:] - sums[:-stretch]).max(axis=1) <= stretch / 2)
+        return count + int(screens[0]) + stretch if len(screens) else len(lost)
+
+    def _solved(self, vibration: Doubles, scales: Doubles) -> Doubles:
+        """With its lost samples filled, but for blackouts that will be discarded."""
+        rows = np.concatenate([self._settled, vibration])
+        used = np.where(scales > 0, scales, np.nan)[self._varying]  # a stuck channel counts as lost
+        scaled, skipped = rows[:, self._varying] / used, 0
+        if self._dark_rows > self._longest_gap:
+            alive = ~np.isnan(vibration).all(axis=1)
+            skipped = len(self._settled) + int(alive.argmax()) if alive.any() else len(rows)
+        scaled[skipped:] = fill_between_blackouts(
+            self._model.precision, scaled[skipped:], self._longest_gap, self._recent
+        )
+        rows[:, self._varying] = scaled * used
+        return rows[len(self._settled) :]
+
+
+def fill_between_blackouts(
+    precision: Precision, window: Doubles, longest_gap: float, recent: Factors
+) -> Doubles:
+    """Blackouts over `longest_gap` rows stay NaN, and the stretches between are filled apart."""
+    starts, stops = runs(dark_rows(np.isnan(window)))
+    long = stops - starts > longest_gap
+    filled = np.full(window.shape, np.nan)
+    for start, stop in zip([0, *stops[long]], [*starts[long], len(window)], strict=True):
+        filled[start:stop] = precision.fill(window[start:stop], recent)
+    return filled

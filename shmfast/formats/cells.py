@@ -53,7 +53,7 @@ def to_numpy(array: Any) -> npt.NDArray[Any]:
     """An Arrow array of numbers or booleans, with no nulls."""
     if array.type == pa.bool_():
         return to_numpy(array.cast(pa.uint8())).view(bool)
-    return array.to_tensor().to_numpy()  # type: ignore[no-any-return]
+    return array.to_tensor().to_numpy()
 
 
 def scalar(text: str) -> Any:
@@ -62,7 +62,7 @@ def scalar(text: str) -> Any:
 
 def joined(columns: Sequence[Cells], separator: str) -> Cells:
     """Each row's cells as one."""
-    return pc.binary_join_element_wise(*columns, scalar(separator))
+    return pc.binary_join_element_wise(*columns, scalar(separator)) if columns[1:] else columns[0]
 
 
 def taken(cells: Cells, rows: npt.NDArray[np.integer]) -> Cells:
@@ -82,6 +82,15 @@ def lengths(cells: Cells) -> npt.NDArray[np.int64]:
 
 def all_bytes(cells: Cells) -> memoryview:
     """The cells' text, end to end."""
-    _, offsets, text = cells.buffers()
-    ends = np.frombuffer(offsets, np.int64)[[cells.offset, cells.offset + len(cells)]]
-    return memoryview(text or b"")[ends[0] : ends[1]]
+    offsets = _offsets(cells)
+    return memoryview(cells.buffers()[2] or b"")[offsets[0] : offsets[-1]]
+
+
+def first_bytes(cells: Cells) -> npt.NDArray[np.uint8]:
+    """The first byte of each cell that has one."""
+    offsets = _offsets(cells)
+    return np.frombuffer(all_bytes(cells), np.uint8)[offsets[:-1][lengths(cells) > 0] - offsets[0]]
+
+
+def _offsets(cells: Cells) -> npt.NDArray[np.int64]:
+    return np.frombuffer(cells.buffers()[1], np.int64, len(cells) + 1, 8 * cells.offset)

@@ -103,10 +103,9 @@ class Clock(NamedTuple):
             return False
         if not len(moves):
             return len(steps) / rate < 60
-        resolution = np.median(moves)
-        return (
-            resolution > period and self._strays(np.arange(len(self.ticks)), period) <= resolution
-        )
+        resolution = float(np.median(moves))
+        strays = self._strays(np.arange(len(self.ticks)), period)
+        return resolution > period and strays <= resolution
 
     def _may_be_rounded(self, steps: Ticks, periods: Ticks) -> bool:
         """800 Hz, timed in milliseconds, looks like 1000 Hz with every fifth row skipped."""
@@ -114,7 +113,7 @@ class Clock(NamedTuple):
             return False
         digits = np.log10(steps.min())
         is_last_digit = abs(digits - round(digits)) < 0.01
-        return is_last_digit and self._strays(np.arange(len(self.ticks))) < 1.1 * steps.min()
+        return bool(is_last_digit and self._strays(np.arange(len(self.ticks))) < 1.1 * steps.min())
 
 
 def simplest(value: float, tolerance: float) -> float:

@@ -19,7 +19,7 @@ from shmfast.recording import Column, Recording
 
 _TIME_NAME = re.compile(
     r"((elapsed|unix|epoch|rel|relative|utc|gps|sample|serial)[ _]?)?"
-    r"(t|time([ _]?stamp|fine)?|date([ _/]?time|num)?|sec(ond)?s?|elapsed|epoch|millis|micros"
+    r"(t|time([ _]?(stamp|fine))?|date([ _/]?time|num)?|sec(ond)?s?|elapsed|epoch|millis|micros"
     r"|zeit|temps|tiempo|tempo|x_value)"
     r"([ _]*(?P<unit>[\[(/].*|s|sec|seconds|[mun\u00b5]s|min|utc|elapsed))?",
     re.I,
@@ -198,12 +198,12 @@ def _numbered_clock(label: str, ticks: Ticks) -> Clock:
     if unit := next((word for word in words if word in _SECONDS), None):
         return Clock(ticks, _SECONDS[unit])
     first, step = ticks[0], np.median(np.diff(ticks[:1000])) if len(ticks) > 1 else 0
-    if "sampletimefine" in words:
+    if "sampletimefine" in "".join(words):
         # Xsens counts microseconds on its DOT, which runs at 120 Hz at most, and otherwise 0.1 ms.
         return Clock(ticks, 1e-6 if step > 4000 else 1e-4)
     for lowest, highest, origin in _DAY_COUNTS:
         # As seconds, such steps would be over 10 kHz.
-        if lowest < first < highest and (step < 1e-4 or re.search("date|day", label)):
+        if lowest < first < highest and (step < 1e-4 or re.search(r"date|day|\bts\b", label)):
             return Clock(ticks, DAY, origin)
     # Unix time is about 2e9 s, so its size shows a finer unit.
     return Clock(

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import orjson  # prints exact floats some twenty times as fast as repr
-import pyarrow.compute as pc
 
 from shmfast.formats import cells
 from shmfast.formats.cells import Cells
@@ -48,7 +47,7 @@ def write_mask(recording: Recording, path: Path) -> None:
             text = np.ascontiguousarray(recording.filled[top : top + step], "<u2")
             text += np.frombuffer(b"0,", "<u2")
             text.view(np.uint8)[:, -1] = ord("\n")
-            file.write(text)
+            file.write(text.data)
 
 
 def _rows(samples: np.ndarray) -> Cells:
@@ -73,7 +72,9 @@ def _cell(text: str) -> str:
 
 
 def _safe(texts: Cells) -> Cells:
-    if not pc.any(pc.match_substring_regex(texts, _NEEDS_CARE)).as_py():
+    text = bytes(cells.all_bytes(texts))
+    starts = cells.first_bytes(texts)
+    if not any(mark in text for mark in b',"\r\n') and not np.isin(starts, list(b"=+-@\t")).any():
         return texts
     return cells.of_texts([_cell(text) for text in texts.to_pylist()])
 

@@ -6,20 +6,31 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import dropwhile, islice, takewhile
+from itertools import compress, dropwhile, islice, takewhile
 from typing import NamedTuple
 
 from shmfast.formats.stamps import is_stamp
 
 LOST = frozenset(
     {"", "-", "na", "n/a", "#n/a", "null", "none", "nan", "-nan", "inf", "-inf", "+inf"}
+    | {"infinity", "-infinity", "#div/0!", "#num!", "#value!"}
 )
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+MARKER_HINT = "; if it marks a lost sample, declare it with --missing"
+
+_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+\u2212]?\d+)?")
+# Numbers as accounts show them, such as (0.5), 0.5- and 1,234.5. They are refused, but never taken
+# for names or notes.
+_DRESSED = re.compile(
+    r"\(\d+[.,]\d+\)|\d+[.,]\d+[-%]|[-+]?\d{1,3}([.,' \u00a0\u202f]\d{3})+[.,]\d+"
+)
 _INTEGER = re.compile(r"[-+]?\d+")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 _UNIT = re.compile(
-    r"[\[(].*[\])]|[mun\u00b5\ufffd]?[gsv]|gal|sec|counts?|ts|rn|smp|avg|min|max|-?|\w+/s.*", re.I
+    r"[\[(].*[\])]|[mun\u00b5\ufffd]?[gsv]|gal|sec|counts?|ts|rn|smp|avg|min|max|-?|\w+/s.*"
+    r"|k?hz|kn|mm|[km]?pa|volts?|deg ?c?|(micro)?strain"
+    r"|[\u00b0\ufffd]+c?|[u\u00b5\u03bc][e\u03b5]|%",
+    re.I,
 )
 _NOTE_NAME = re.compile(r"(comment|note|remark|event|marker|label|flag|message)s?|status", re.I)
 _SEPARATORS = ("\t", ";", "|", ",", " ")
@@ -43,6 +54,10 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def _looks_like_number(cell: str) -> bool:
+    return is_number(cell) or _DRESSED.fullmatch(cell) is not None
+
+
 def split_rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
@@ -56,50 +71,57 @@ def split_rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Ite
 
 
 def find_layout(lines: Sequence[str], lost_words: frozenset[str]) -> Layout:
-    if any("\0" in line for line in lines[:2]):
+    if "".join(lines[:2]).count("\0") > 1:
         raise ValueError("this is not UTF-8 text; save it as CSV UTF-8")
-    readings = {
-        separator: [
-            (line, ["nan" if cell.lower() in lost_words else cell for cell in cells])
-            for line, cells in _filled_rows(lines, separator)
-        ]
-        for separator in _SEPARATORS
-    }
+    # The last lines show the separator; only the one that is chosen splits them all.
+    last = [n for n, line in enumerate(lines) if line.strip(" ,;|\t\n")][-_JUDGED_ROWS:]
+    top = last[0] if last else 0
+    readings = {mark: _filled_rows(lines, top, mark, lost_words) for mark in _SEPARATORS}
     scores = {separator: _share_of_data(rows) for separator, rows in readings.items()}
     separator = max(scores, key=scores.__getitem__)
     if scores[separator] == scores[","] and _width(readings[separator]) < _width(readings[","]):
-        separator = _settle_commas(readings[","], separator)
-    rows = readings[separator]
+        separator = _settle_commas(_filled_rows(lines, 0, ",", lost_words), separator)
+    rows = _filled_rows(lines, 0, separator, lost_words)
     width = _width(rows)
     is_whole = [len(cells) >= width for _, cells in rows]
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
 
-    kinds = _kinds(rows, width)
+    judged = _last_run(rows)
+    kinds = [_kind([cells[column] for cells in judged]) for column in range(width)]
     first = next(
         (n for n, (_, cells) in enumerate(rows) if is_whole[n] and _is_data(cells, kinds)), None
     )
     if first is None or not any(is_number(cell) for _, cells in rows[first:] for cell in cells):
-        raise ValueError(f"there is no table of numbers in its first {len(lines)} lines")
+        raise ValueError(f"there is no table of numbers in it, up to line {len(lines)}")
     numeric = [kind == "number" for kind in kinds]
-    names, units = _header(rows[:first], numeric)
+    names: list[str] | None
+    units: list[str] | None
+    if rows[0][1][0] == "TOA5" and first >= 3:  # Campbell's: the station, names, units, statistics
+        names, units = rows[1][1][:width], rows[2][1][:width]
+    else:
+        used = [column for column in range(1, width) if any(r[column] for _, r in rows[first:])]
+        names, units = _header(rows[:first], numeric, used)
     if names is None and _is_numbered_header(rows[first:], numeric):
         names, first = rows[first][1][:width], first + 1
     for column, name in enumerate(names or ()):
         if _NOTE_NAME.fullmatch(name) and not any(is_number(r[column]) for _, r in rows[first:]):
             numeric[column] = False
-    numbers = [c for _, cells in rows[first:] for c, n in zip(cells, numeric, strict=False) if n]
+    numbers = [cell for _, cells in rows[first:] for cell in compress(cells, numeric)]
     return Layout(
         separator, _decimal_mark(numbers), rows[first][0], numeric, names, units, LOST | lost_words
     )
 
 
-def _filled_rows(lines: Sequence[str], separator: str) -> list[Row]:
+def _filled_rows(lines: Sequence[str], top: int, separator: str, lost: frozenset[str]) -> list[Row]:
+    rows = []
     # Line by line, so that a stray quote under a wrong separator cannot swallow the rest.
-    rows = (
-        (n + 1, [cell.strip() for cell in next(split_rows([line], separator, n + 1))[1]])
-        for n, line in enumerate(lines)
-    )
-    return [(line, cells) for line, cells in rows if any(cells)]
+    for n, line in enumerate(lines[top:], top + 1):
+        cells = list(map(str.strip, next(split_rows([line], separator, n))[1]))
+        if lost:
+            cells = ["nan" if cell.lower() in lost else cell for cell in cells]
+        if any(cells):
+            rows.append((n, cells))
+    return rows
 
 
 def _share_of_data(rows: Sequence[Row]) -> float:
@@ -108,14 +130,13 @@ def _share_of_data(rows: Sequence[Row]) -> float:
         return 0
     # In a short file the header would outweigh the rows.
     cells = [cell for cell in cells if not cell[0].isalpha()]
-    return sum(is_number(cell) or is_stamp(cell) for cell in cells) / len(cells)
+    return sum(_looks_like_number(cell) or is_stamp(cell) for cell in cells) / len(cells)
 
 
 def _width(rows: Sequence[Row]) -> int:
-    counts = Counter(
-        len(cells) for _, cells in reversed(rows[-_JUDGED_ROWS:]) if any(map(is_number, cells))
-    )
-    return counts.most_common(1)[0][0] if counts else 0
+    counts = Counter(map(len, _last_run(rows)))
+    # The last row may have been cut short, so it loses a tie.
+    return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
 def _settle_commas(by_comma: Sequence[Row], other: str) -> str:
@@ -131,21 +152,20 @@ def _settle_commas(by_comma: Sequence[Row], other: str) -> str:
     )
 
 
-def _kinds(rows: Sequence[Row], width: int) -> list[str]:
-    """What each column holds, judged by the last run of rows that could be data."""
+def _last_run(rows: Sequence[Row]) -> list[list[str]]:
+    """The last rows that could be data, from the end up. A header ends the run."""
 
     def could_be_data(row: Row) -> bool:
         cells = [cell for cell in row[1] if cell.lower() not in LOST]
-        return not cells or any(is_number(cell) or is_stamp(cell) for cell in cells)
+        return not cells or any(_looks_like_number(cell) or is_stamp(cell) for cell in cells)
 
     from_end = dropwhile(lambda row: not could_be_data(row), reversed(rows))
-    judged = [cells for _, cells in islice(takewhile(could_be_data, from_end), _JUDGED_ROWS)]
-    return [_kind([cells[column] for cells in judged]) for column in range(width)]
+    return [cells for _, cells in islice(takewhile(could_be_data, from_end), _JUDGED_ROWS)]
 
 
 def _kind(cells: Sequence[str]) -> str:
     cells = [cell for cell in cells if cell.lower() not in LOST]
-    numbers = [cell for cell in cells if is_number(cell)]
+    numbers = list(filter(_looks_like_number, cells))
     # Words among measurements are markers or mistakes; they must not turn a channel into notes.
     if 2 * len(numbers) >= len(cells) or not all(map(_INTEGER.fullmatch, numbers)):
         return "number"
@@ -154,7 +174,7 @@ def _kind(cells: Sequence[str]) -> str:
 
 def _is_data(cells: Sequence[str], kinds: Sequence[str]) -> bool:
     fits = (
-        is_stamp(cell) if kind == "stamp" else is_number(cell) or cell.lower() in LOST
+        is_stamp(cell) if kind == "stamp" else _looks_like_number(cell) or cell.lower() in LOST
         for cell, kind in zip(cells, kinds, strict=False)
         if kind != "text"
     )
@@ -166,7 +186,7 @@ def _is_data(cells: Sequence[str], kinds: Sequence[str]) -> bool:
 
 
 def _header(
-    rows: Sequence[Row], numeric: Sequence[bool]
+    rows: Sequence[Row], numeric: Sequence[bool], used: Sequence[int]
 ) -> tuple[list[str] | None, list[str] | None]:
     """The names are the nearest row above the data that is not one of units; titles lie higher."""
     units = None
@@ -175,10 +195,10 @@ def _header(
         own = [cell for cell, is_numeric in zip(cells, numeric, strict=True) if is_numeric]
         if any(is_number(cell) and not _INTEGER.fullmatch(cell) for cell in own):
             bad = next((c for c in own if not is_number(c) and c.lower() not in LOST), cells[0])
-            raise ValueError(f"line {line}: {bad!r} does not belong in a row of numbers")
+            raise ValueError(f"line {line}: {bad[:40]!r} is not a number{MARKER_HINT}")
         named = [cell for cell in own if cell]
         unit_like = [bool(_UNIT.fullmatch(cell)) for cell in cells if cell]
-        below_full_row = n > 0 and all(rows[n - 1][1][1 : len(numeric)])
+        below_full_row = n > 0 and all(rows[n - 1][1][column] for column in used)
         if (
             all(unit_like)
             or (any(unit_like) and below_full_row)
@@ -221,9 +241,10 @@ def _is_numbered_header(rows: Sequence[Row], numeric: Sequence[bool]) -> bool:
 
 
 def _decimal_mark(numbers: Sequence[str]) -> str:
-    with_comma = [cell for cell in numbers if "," in cell]
-    if len(with_comma) <= sum("." in cell for cell in numbers):
+    text = "".join(numbers)
+    if text.count(",") <= text.count("."):
         return "."
+    with_comma = [cell for cell in numbers if "," in cell]
     if all(map(_GROUPED.fullmatch, with_comma)) and any(
         re.fullmatch(r"-?\d{3}", c) for c in numbers
     ):

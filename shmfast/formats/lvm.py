@@ -39,7 +39,10 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
         labels = re.search(r"(?m)^X_Value.*\n", segment)
         if labels and segment[labels.end() :].strip():
             above = segment[: labels.end()].splitlines()
-            header = {key: values for key, *values in (row.split(separator) for row in above)}
+            header = {
+                key: values
+                for key, *values in (map(str.strip, row.split(separator)) for row in above)
+            }
             layout = _layout(header, separator, decimal, line + len(above), reading)
             start, offset = _start(header)
             # X0 counts on exactly, where it is kept; the time of day jitters.

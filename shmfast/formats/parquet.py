@@ -45,13 +45,17 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
     fields = [field for field in fields if not field.name.startswith(_FILLED)]
     columns = {field.name: _plain(table[field.name]) for field in fields}
     units = [_note(field, "unit") for field in fields]
-    yield recording_of(
-        with_unnamed_clocks(table_of(columns, units if any(units) else None)), reading
-    )
+    plain = with_unnamed_clocks(table_of(columns, units if any(units) else None))
+    recording = recording_of(plain, reading)
+    marks = [_FILLED + name for name in recording.names()]
+    if len(recording.data) == table.num_rows and set(marks) <= set(table.column_names):
+        recording.filled = _filled(table, marks)
+    yield recording
 
 
 def write(recording: Recording, path: Path) -> None:
-    fields, arrays = [], []
+    fields: list[Any] = []
+    arrays = []
 
     def add(name: str, array: Any, **notes: str) -> None:
         while name in [field.name for field in fields]:
@@ -94,7 +98,7 @@ def _own_recording(table: Any, own: dict[str, Any]) -> Recording:
 
     channels = having("channel")
     units = [_note(field, "unit") for field in channels]
-    filled = [cells.to_numpy(table[field.name].combine_chunks()) for field in having("filled")]
+    marks = [field.name for field in having("filled")]
     start, utc = parsed_start(None if own["start"] is None else np.array([own["start"]]))
     recording = Recording(
         side_by_side([_plain(table[field.name]) for field in channels]),
@@ -102,7 +106,7 @@ def _own_recording(table: Any, own: dict[str, Any]) -> Recording:
         [field.name for field in channels] if own["named"] else None,
         units if any(units) else None,
         start,
-        side_by_side(filled) if filled else None,
+        _filled(table, marks) if marks else None,
         utc=utc,
     )
     others = [
@@ -110,6 +114,10 @@ def _own_recording(table: Any, own: dict[str, Any]) -> Recording:
         for f in having("time", "counter", "note")
     ]
     return replace(recording, other_columns=others)
+
+
+def _filled(table: Any, names: list[str]) -> np.ndarray:
+    return side_by_side([_plain(table[name].cast(pa.uint8())) == 1 for name in names])
 
 
 def _plain(column: Any) -> Any:

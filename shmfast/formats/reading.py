@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
 from shmfast.metadata import checked_rate
 from shmfast.recording import Recording
-
-T = TypeVar("T")
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "axis": (0, 1),
@@ -59,13 +57,14 @@ class Reading:
             return recording
         # A logger's -999.9 is often a float32, even when the file holds it as a float64.
         with np.errstate(over="ignore"):
-            markers = np.array([*numbers, *np.float32(numbers)]).astype(recording.data.dtype)  # type: ignore[misc]
+            singles = np.array(numbers, np.float32)
+            markers = np.concatenate([numbers, singles]).astype(recording.data.dtype)
         marked = np.isin(recording.data, markers)
         return replace(recording, data=np.where(marked, np.nan, recording.data))
 
 
-def one_or_many(given: T | Iterable[T]) -> list[T]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]  # type: ignore[list-item]
+def one_or_many(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _marker(given: float | str) -> float | str:

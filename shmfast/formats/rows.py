@@ -19,7 +19,7 @@ from shmfast.formats import cells
 from shmfast.formats.cells import Cells
 from shmfast.formats.clock import Places, Ticks
 from shmfast.formats.columns import Table, role_by_name
-from shmfast.formats.layout import Layout, Row, split_rows
+from shmfast.formats.layout import MARKER_HINT, Layout, Row, split_rows
 
 _BLOCK_CHARACTERS = 1 << 20
 LONGEST_LINE = 1 << 20
@@ -53,20 +53,23 @@ def read_table(head: str, rest: TextIO, layout: Layout) -> tuple[Table, npt.NDAr
 
     lines = np.concatenate([block.lines for block in blocks])
     texts = {
-        column: pc.utf8_trim_whitespace(pa.concat_arrays([block.texts[n] for block in blocks]))
+        column: pc.ascii_trim_whitespace(pa.concat_arrays([block.texts[n] for block in blocks]))
         for n, column in enumerate(textual)
     }
     ticks = {column: _ticks(texts[column], lines, layout) for column in clocks}
     if layout.decimal == ",":
         texts |= {column: pc.replace_substring(texts[column], ",", ".") for column in clocks}
     values = np.concatenate([block.values for block in blocks])
-    units = layout.units and [_bare(unit) for unit in layout.units]
-    table = Table(layout.names, units, values, numeric, ticks, texts, Places(lines))
+    units = [_bare(unit) for unit in layout.units or ()]
+    table = Table(
+        layout.names, units if any(units) else None, values, numeric, ticks, texts, Places(lines)
+    )
     return table, np.concatenate([block.is_empty for block in blocks])
 
 
 def _bare(unit: str) -> str:
-    return unit[1:-1] if unit[:1] + unit[-1:] in ("[]", "()") else unit
+    unit = unit[1:-1] if unit[:1] + unit[-1:] in ("[]", "()") else unit
+    return "" if unit == "-" else unit
 
 
 def _blocks(head: str, rest: TextIO) -> Iterator[tuple[str, bool]]:
@@ -208,10 +211,6 @@ def _numbers(texts: Sequence[str], lines: npt.NDArray[np.int64], layout: Layout)
             if texts[n].strip().lower() not in layout.lost:
                 values[n] = float(cell.replace("\u2212", "-"))
         except ValueError:
-            hint = (
-                f" with the decimal mark {layout.decimal!r}"
-                if "," in cell
-                else "; if it marks a lost sample, declare it with --missing"
-            )
+            hint = f" with the decimal mark {layout.decimal!r}" if "," in cell else MARKER_HINT
             raise ValueError(f"line {lines[n]}: {texts[n][:40]!r} is not a number{hint}") from None
     return values

@@ -59,7 +59,7 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
 
 
 def _waveform(values: Any, name: str, unit: str, properties: dict[str, Any]) -> Recording:
-    period, start = properties["wf_increment"], properties.get("wf_start_time")
+    period, start = properties["wf_increment"], properties.get("wf_start_time", _EPOCH)
     offset = properties.get("wf_start_offset", 0.0)
     if (
         not all(isinstance(n, int | float) and abs(n) < 1e12 for n in (period, offset))

@@ -22,6 +22,7 @@ _UNITS = re.compile(r"(channel_?)?units?", re.I)
 _TIME = re.compile(r"t|(?i:times?|time_?stamps?|time_m?s|tt|datenum)")
 _START = re.compile(r"start(_?time)?", re.I)
 _FILLED = re.compile("filled")
+_FEW_CHANNELS = 32  # no recording is this short
 _OTHER = "other_"
 
 
@@ -88,7 +89,7 @@ def oriented(
     if array.ndim != 2:
         return array
     rows, columns = array.shape
-    if axis is None and columns > rows > 0 and not is_certain:
+    if axis is None and columns > max(rows, _FEW_CHANNELS) and rows and not is_certain:
         raise ValueError(
             f"its array of {rows} x {columns} has more columns than rows; give --axis 1 if it "
             f"holds {rows} channels, or --axis 0 if it holds {columns}"

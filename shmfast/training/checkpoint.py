@@ -2,20 +2,43 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import numpy.typing as npt
 import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from shmfast.files import replacing
+from shmfast.files import PathLike, replacing
+from shmfast.training.settings import Settings
 
 _NUMBERS = ("step", "seconds", "best_error")
+
+
+def checkpoint_path(
+    output: PathLike | None, settings: Settings, data: Iterable[npt.NDArray[Any]]
+) -> Path | None:
+    """Beside the output, and named after the settings and data, so no other run goes on from it."""
+    if output is None:
+        return None
+    crc = zlib.crc32(repr(replace(settings, device="auto")).encode())
+    for array in data:
+        crc = zlib.crc32(np.ascontiguousarray(array).data, crc)
+    return Path(f"{output}.{crc:08x}.checkpoint")
+
+
+def discard_checkpoints(output: PathLike) -> None:
+    for path in glob.glob(f"{glob.escape(str(output))}.{'[0-9a-f]' * 8}.checkpoint"):
+        Path(path).unlink()
 
 
 @dataclass

@@ -22,6 +22,9 @@ class Batch(NamedTuple):
     x: Tensor  # NaN where hidden or lost
     target: Tensor  # NaN where the recording itself lost the sample
 
+    def to(self, device: torch.device) -> Batch:
+        return Batch(self.x.to(device), self.target.to(device))
+
 
 def fit_scaling(spans: Sequence[Samples], samples: int, names: Sequence[str]) -> Scaling:
     """Each channel's mean, and its spread within a window, which a slow drift does not inflate."""
@@ -39,41 +42,42 @@ def fit_scaling(spans: Sequence[Samples], samples: int, names: Sequence[str]) ->
 
 
 class Examples:
-    """An endless, seeded supply.
+    """An endless supply.
 
     A structure is nearly linear, so a response upside down, or the sum of two, is a response too.
     A share `superposed` of the examples are such sums, which a network cannot learn by heart.
     """
 
     def __init__(
-        self, spans: Sequence[Samples], samples: int, scaling: Scaling, seed: int, superposed: float
+        self, spans: Sequence[Samples], samples: int, scaling: Scaling, superposed: float
     ) -> None:
         self._spans, self._samples, self._superposed = spans, samples, superposed
         self._offsets = np.array(scaling.offsets)[:, None]
         self._channels = spans[0].shape[1]
         self._scaler = scaling.scaler(self._channels)
-        self._rng = np.random.default_rng(seed)
         starts = np.array([len(span) - samples + 1 for span in spans])
         self._shares = starts / starts.sum()
 
-    def draw(self, count: int) -> Batch:
+    def draw(self, count: int, rng: np.random.Generator) -> Batch:
         x, target = (
-            np.stack(part) for part in zip(*(self._one() for _ in range(count)), strict=True)
+            np.stack(part) for part in zip(*(self._one(rng) for _ in range(count)), strict=True)
         )
         return Batch(torch.from_numpy(x), torch.from_numpy(target))
 
-    def _vibration(self) -> Samples:
-        span = self._spans[self._rng.choice(len(self._spans), p=self._shares)]
-        start = self._rng.integers(len(span) - self._samples + 1)
+    def _vibration(self, rng: np.random.Generator) -> Samples:
+        span = self._spans[rng.choice(len(self._spans), p=self._shares)]
+        start = rng.integers(len(span) - self._samples + 1)
         window = span[start : start + self._samples].T[None]
-        return (window - self._offsets) * self._rng.choice((-1, 1))
+        return (window - self._offsets) * rng.choice((-1, 1))
 
-    def _one(self) -> tuple[npt.NDArray[np.float32], npt.NDArray[np.float32]]:
+    def _one(
+        self, rng: np.random.Generator
+    ) -> tuple[npt.NDArray[np.float32], npt.NDArray[np.float32]]:
         for _ in range(1000):
-            window = self._offsets + self._vibration()
-            if self._rng.random() < self._superposed:
-                window += self._vibration()
-            hidden = random_loss(self._rng, self._channels, self._samples) & ~np.isnan(window)
+            window = self._offsets + self._vibration(rng)
+            if rng.random() < self._superposed:
+                window += self._vibration(rng)
+            hidden = random_loss(rng, self._channels, self._samples) & ~np.isnan(window)
             damaged = np.where(hidden, np.nan, window)
             offsets, scales, _ = self._scaler.measure(damaged)
             if hidden.any() and scales.any() and np.isfinite(damaged).mean() > 0.05:

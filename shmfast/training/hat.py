@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from shmfast.architecture import FAULTS, HAT_HEADS, HAT_WIDTH
 from shmfast.positions import sinusoids
-from shmfast.reference.hat import HAT
+from shmfast.reference.hat import HAT, EncoderLayer
 from shmfast.training.loop import Task
 from shmfast.training.simulated import Labelled
 
@@ -25,15 +26,17 @@ _SEGMENT_LOSS_WEIGHT = 0.5
 
 def hat_task(
     model: HAT,
-    draw: Callable[[np.random.Generator], Labelled],
+    draw: Callable[[np.random.Generator], Iterable[Labelled]],
     validation: Sequence[Labelled],
     learning_rate: float,
 ) -> Task:
     """The validation error is the share of wrong verdicts, averaged over the classes."""
     device = model.positions.device
 
-    def loss(rng: np.random.Generator) -> Tensor:
-        batch = draw(rng)
+    def losses(rng: np.random.Generator) -> Iterator[Tensor]:
+        return (loss(batch, rng) for batch in draw(rng))
+
+    def loss(batch: Labelled, rng: np.random.Generator) -> Tensor:
         signs = rng.choice(np.array([-1, 1], np.float32), (len(batch.x), 1))
         # Copies wait for the GPU, so all of them come before the step's work is queued.
         x, classes, segment_classes = (
@@ -61,7 +64,7 @@ def hat_task(
         wrong = logits.argmax(1).numpy(force=True) != truth
         return float(np.mean([wrong[truth == c].mean() for c in range(len(FAULTS)) if c in truth]))
 
-    return Task(model, loss, validation_error, learning_rate, weight_decay=0.01)
+    return Task(model, losses, validation_error, learning_rate, weight_decay=0.01)
 
 
 @torch.no_grad()
@@ -72,7 +75,7 @@ def untrained_hat() -> HAT:
     it. Set up here, it need not be found among 500 positions by gradient descent.
     """
     model = HAT(dropout=0, attention_dropout=0)
-    first, second = model.local_encoder
+    first, second = cast(Sequence[EncoderLayer], model.local_encoder)
     for layer in (model.embedding, first.qkv, first.projection):
         layer.weight.mul_(0.02)
         layer.bias.zero_()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from pathlib import Path
 from typing import NamedTuple
@@ -17,18 +17,29 @@ from tqdm import tqdm
 
 from shmfast.training.checkpoint import Run
 from shmfast.training.muon import Muon
+from shmfast.training.settings import Settings
 
 VALIDATIONS = 20
 WARM_UP_SHARE = 0.02
-CHECKPOINT_SECONDS = 30.0
+VALIDATION_EXAMPLES = 256
+# Of a time budget, the most that validation takes.
+VALIDATION_TIME_SHARE = 0.15
+# A checkpoint follows each tenth more of the time so far, within these limits.
+CHECKPOINT_SECONDS = (2.0, 60.0)
 
 
 class Task(NamedTuple):
     model: nn.Module
-    loss: Callable[[np.random.Generator], Tensor]  # of a batch that it draws
+    # Draws a step's examples. Their loss may come in parts, whose gradients are summed.
+    losses: Callable[[np.random.Generator], Iterable[Tensor]]
     validation_error: Callable[[], float]
     learning_rate: float
     weight_decay: float
+
+    def validate(self) -> float:
+        self.model.eval()
+        with torch.no_grad():
+            return self.validation_error()
 
 
 class Budget(NamedTuple):
@@ -36,6 +47,17 @@ class Budget(NamedTuple):
 
     steps: int | None
     minutes: float | None
+
+    @classmethod
+    def of(cls, settings: Settings, default_steps: int) -> Budget:
+        return cls(
+            settings.steps or (None if settings.minutes else default_steps), settings.minutes
+        )
+
+    def validation_examples(self, batch: int) -> int:
+        """At most as many as training sees between two validations."""
+        between = math.ceil(self.steps / VALIDATIONS) * batch if self.steps else math.inf
+        return int(min(between, VALIDATION_EXAMPLES))
 
     def spent(self, run: Run) -> float:
         by_time = run.seconds / (60 * self.minutes) if self.minutes else 0
@@ -60,20 +82,24 @@ def fit(task: Task, budget: Budget, seed: int, checkpoint: Path | None = None) -
         run.restore(checkpoint)
         print(f"resuming at step {run.step}, from {checkpoint}", file=sys.stderr)
     began, saved_at = time.monotonic() - run.seconds, run.seconds
+    validating, (soonest, latest) = 0.0, CHECKPOINT_SECONDS
 
     with _progress_bar(budget.spent(run)) as bar:
         while (before := budget.spent(run)) < 1:
             _step(task, run, _rate(before, run.step), np.random.default_rng((seed, run.step)))
             run.step, run.seconds = run.step + 1, time.monotonic() - began
             spent = budget.spent(run)
-            if int(spent * VALIDATIONS) > int(before * VALIDATIONS):
+            due = int(spent * VALIDATIONS) > int(before * VALIDATIONS)
+            affordable = not budget.minutes or validating <= VALIDATION_TIME_SHARE * run.seconds
+            if spent == 1 or (due and affordable):
                 error = _validate(task, run)
+                validating += time.monotonic() - began - run.seconds
                 if not math.isfinite(error):
                     bar.write(f"training diverged by step {run.step}", sys.stderr)
                     break
                 text = f"step {run.step}, validation error {error:.3f}, best {run.best_error:.3f}"
                 bar.set_postfix_str(text, refresh=False)
-            if checkpoint and run.seconds - saved_at >= CHECKPOINT_SECONDS:
+            if checkpoint and run.seconds - saved_at >= min(max(soonest, run.seconds / 10), latest):
                 run.save(checkpoint)
                 saved_at = run.seconds
             bar.update(spent - before)
@@ -87,7 +113,8 @@ def fit(task: Task, budget: Budget, seed: int, checkpoint: Path | None = None) -
 def _step(task: Task, run: Run, rate: float, rng: np.random.Generator) -> None:
     torch.manual_seed(int(rng.integers(2**62)))
     task.model.train().zero_grad()
-    task.loss(rng).backward()
+    for loss in task.losses(rng):
+        loss.backward()
     nn.utils.clip_grad_norm_(task.model.parameters(), 1.0)
     for optimiser in run.optimisers:
         for group in optimiser.param_groups:
@@ -95,10 +122,8 @@ def _step(task: Task, run: Run, rate: float, rng: np.random.Generator) -> None:
         optimiser.step()
 
 
-@torch.no_grad()
 def _validate(task: Task, run: Run) -> float:
-    task.model.eval()
-    error = task.validation_error()
+    error = task.validate()
     if error <= run.best_error and math.isfinite(error):
         run.best_error, run.best_weights = error, deepcopy(task.model.state_dict())
     return error

@@ -35,7 +35,7 @@ def main() -> None:
     with simulated_batches(_TRAINING, segments, workers) as draw:
         validation = [simulated_batch((_VALIDATION, n), segments // 2) for n in range(16)]
         model = untrained_hat().to(device)
-        task = hat_task(model, draw, validation, learning_rate=5e-3)
+        task = hat_task(model, lambda rng: [draw(rng)], validation, learning_rate=5e-3)
         error = fit(task, Budget(None, args.minutes), _TRAINING)
         write_model(take_snapshot(model.cpu()).model, args.output)
     print(f"validation error {error:.3f} on simulated channels, trained on {device.type}")

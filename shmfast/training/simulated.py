@@ -13,12 +13,12 @@ import numpy.typing as npt
 
 from shmfast.architecture import FAULTS, HAT_RATE, SEGMENT
 from shmfast.diagnosis.faults import inject
+from shmfast.diagnosis.labels import Classes
 from shmfast.diagnosis.randomness import Doubles, Rng, log_uniform
 from shmfast.diagnosis.structures import healthy, lose_some
 from shmfast.preparation import prepare_for_hat
 
 Singles = npt.NDArray[np.float32]
-Classes = npt.NDArray[np.int64]
 
 # Normal has the largest share, so that a doubtful case is called normal.
 _SHARES = (0.36, 0.05, 0.12, 0.16, 0.11, 0.09, 0.11)

@@ -1,0 +1,101 @@
+"""Trains the shipped HAT further, on a user's labelled hours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from shmfast.architecture import FAULTS, SEGMENT
+from shmfast.diagnosis.labels import UNLABELLED, Classes, labelled_hours
+from shmfast.diagnosis.randomness import Rng
+from shmfast.diagnosis.stretches import prepared
+from shmfast.diagnosis.verdicts import SHIPPED_HAT
+from shmfast.files import PathLike
+from shmfast.model_file import read_model
+from shmfast.recording import Recording
+from shmfast.reference.hat import HAT
+from shmfast.training.checkpoint import checkpoint_path
+from shmfast.training.hat import hat_task
+from shmfast.training.loop import Budget, chosen_device, fit
+from shmfast.training.settings import Settings
+from shmfast.training.simulated import Labelled, simulated_batch
+
+DEFAULT_STEPS = 300
+VALIDATION_SHARE = 0.2
+
+
+class Example(NamedTuple):
+    x: npt.NDArray[np.float16]  # prepared; a month of 38 channels takes 2 GB
+    label: int
+
+
+class TrainedHAT(NamedTuple):
+    model: HAT
+    validation_error: float
+    shipped_error: float  # on the same hours
+
+
+def train_hat(
+    recordings: Iterable[Recording],
+    labels: PathLike,
+    settings: Settings,
+    output: PathLike | None = None,
+) -> TrainedHAT:
+    """Train on the first hours, and keep the weights that do best on the last fifth."""
+    device, budget = chosen_device(settings.device), Budget.of(settings, DEFAULT_STEPS)
+    training, held_out = _split(labelled_hours(recordings, labels))
+    classes = np.array([example.label for example in training])
+    # Rare classes are drawn more often than they occur, but not as often as common ones.
+    chances = np.bincount(classes)[classes] ** -0.5
+    chances /= chances.sum()
+
+    def draw(rng: Rng) -> Iterator[Labelled]:
+        """An hour at a time, which bounds the memory."""
+        for index in rng.choice(len(training), settings.batch, p=chances):
+            yield _as_batch(training[index])
+        # A few simulated cases keep alive the classes that the labels lack.
+        yield simulated_batch(
+            (settings.seed, int(rng.integers(2**62))), len(training[0].x) // SEGMENT
+        )
+
+    model = HAT(dropout=0, attention_dropout=0)
+    weights = read_model(SHIPPED_HAT).trainable().weights
+    model.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    checks = _of_each_class(held_out, budget.validation_examples(settings.batch))
+    task = hat_task(model.to(device), draw, list(map(_as_batch, checks)), learning_rate=5e-4)
+    shipped_error = task.validate()
+    data = [classes, *(example.x for example in training + held_out)]
+    error = fit(task, budget, settings.seed, checkpoint_path(output, settings, data))
+    return TrainedHAT(model.cpu(), error, shipped_error)
+
+
+def _split(hours: Iterable[tuple[Recording, Classes]]) -> tuple[list[Example], list[Example]]:
+    by_hour = [
+        [
+            Example(prepared(x, hour.rate or 0).astype(np.float16), int(label))
+            for x, label in zip(hour.data.T, classes, strict=True)
+            if label != UNLABELLED
+        ]
+        for hour, classes in hours
+        if (classes != UNLABELLED).any()
+    ]
+    if len(by_hour) < 2:
+        raise ValueError("training HAT needs labels in at least two hours, to validate on the last")
+    cut = len(by_hour) - max(1, round(VALIDATION_SHARE * len(by_hour)))
+    training, held_out = ([e for hour in p for e in hour] for p in (by_hour[:cut], by_hour[cut:]))
+    return training, held_out
+
+
+def _of_each_class(examples: list[Example], count: int) -> list[Example]:
+    """About `count` examples, shared equally among the classes, and spread over time."""
+    by_class = [[e for e in examples if e.label == label] for label in range(len(FAULTS))]
+    each = max(2, count // sum(map(bool, by_class)))
+    return [e for some in by_class for e in some[:: max(1, len(some) // each)][:each]]
+
+
+def _as_batch(example: Example) -> Labelled:
+    return Labelled(example.x[None].astype(np.float32), np.array([example.label]))

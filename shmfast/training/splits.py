@@ -1,0 +1,42 @@
+"""Splits recordings by time, so that no validation sample is in any training window."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from shmfast.recording import Recording
+
+VALIDATION_SHARE = 0.1
+# The end of each recording is left for `shmfast evaluate`.
+UNUSED_SHARE = 0.1
+
+
+class Split(NamedTuple):
+    """Each has one part of each recording, with the channels in the first one's order."""
+
+    training: list[Recording]
+    validation: list[Recording]
+    used: list[Recording]  # both together
+
+
+def split_by_time(recordings: Sequence[Recording], shortest: int) -> Split:
+    """The training and validation parts each have at least `shortest` samples."""
+    first, split = recordings[0], Split([], [], [])
+    for recording in recordings:
+        columns = recording.aligned_columns(
+            first.data.shape[1], first.channels, first.units, first.rate, "the first recording"
+        )
+        if columns != sorted(columns):
+            recording = recording.select(recording.names()[column] for column in columns)
+        length = len(recording.data)
+        if length < 2 * shortest:
+            raise ValueError(
+                f"training on windows of {shortest} samples needs recordings of at least "
+                f"{2 * shortest}, and one has {length}"
+            )
+        end = max(2 * shortest, length - int(UNUSED_SHARE * length))
+        cut = end - max(shortest, int(VALIDATION_SHARE * length))
+        for parts, rows in zip(split, (slice(cut), slice(cut, end), slice(end)), strict=True):
+            parts.append(recording.rows(rows))
+    return split

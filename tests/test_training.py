@@ -108,6 +108,12 @@ def test_splits_follow_time_and_align_channels(length):
         assert np.array_equal(used.data, data[: max(128, length - length // 10)])
 
 
+def test_a_blackout_at_the_end_leaves_something_to_validate_on():
+    data = np.where(np.arange(2000) < 1000, 1.0, np.nan)
+    (validation,) = split_by_time([Recording(data)], 64).validation
+    assert validation.data.tolist() == [[1]] * 100
+
+
 def test_the_frequency_weight_changes_what_is_learnt():
     split, settings = split_by_time([shmfast.read("in.npy")], 64), Settings(steps=2, samples=64)
     with mock.patch("shmfast.training.tfgformer.fit") as fitted:

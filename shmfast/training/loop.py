@@ -55,9 +55,10 @@ class Budget(NamedTuple):
         )
 
     def validation_examples(self, batch: int) -> int:
-        """At most as many as training sees between two validations."""
+        """At most as many as training sees between two validations, and few in a short run."""
         between = math.ceil(self.steps / VALIDATIONS) * batch if self.steps else math.inf
-        return int(min(between, VALIDATION_EXAMPLES))
+        in_time = 16 + 16 * self.minutes if self.minutes else math.inf
+        return int(min(between, in_time, VALIDATION_EXAMPLES))
 
     def spent(self, run: Run) -> float:
         by_time = run.seconds / (60 * self.minutes) if self.minutes else 0

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from shmfast.recording import Recording
 
 VALIDATION_SHARE = 0.1
@@ -35,8 +37,14 @@ def split_by_time(recordings: Sequence[Recording], shortest: int) -> Split:
                 f"training on windows of {shortest} samples needs recordings of at least "
                 f"{2 * shortest}, and one has {length}"
             )
-        end = max(2 * shortest, length - int(UNUSED_SHARE * length))
-        cut = end - max(shortest, int(VALIDATION_SHARE * length))
+        # The shares are of the rows that measured something, so a blackout cannot take up a part.
+        alive = np.flatnonzero(~np.isnan(recording.data).all(axis=1))
+        if not len(alive):
+            raise ValueError("a recording has no measured samples to learn from")
+        used = len(alive) - int(UNUSED_SHARE * len(alive))
+        end = max(2 * shortest, int(alive[used - 1]) + 1)
+        cut = int(alive[used - 1 - int(VALIDATION_SHARE * len(alive))]) + 1
+        cut = min(max(cut, shortest), end - shortest)
         for parts, rows in zip(split, (slice(cut), slice(cut, end), slice(end)), strict=True):
             parts.append(recording.rows(rows))
     return split

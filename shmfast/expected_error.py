@@ -29,6 +29,7 @@ _MOST_OVERLAYS = 24
 # Longer runs are gaps, and shorter ones are scattered loss.
 _SCATTERED = 16
 _LOUDNESS_ROWS = 256
+_ENOUGH_SAMPLES = 4
 
 
 class ExpectedError(NamedTuple):
@@ -53,7 +54,7 @@ def expected_errors(
         return {}
 
     rng = np.random.default_rng(0)
-    hidden_so_far, errors, powers, weights = np.zeros((4, data.shape[1]))
+    hidden_so_far, errors, powers, weights, tested = np.zeros((5, data.shape[1]))
     loudness, at_losses = _loudness(data, filled)
     appeal = (known.mean(axis=1) / length) ** 4
 
@@ -83,12 +84,13 @@ def expected_errors(
         weight = _thinned(pattern, lost, rng)
         result = trial(np.where(weight > 0, np.nan, truth), rows).astype(np.float64)
         weight[np.isnan(result)] = 0
+        tested += (weight > 0).sum(axis=0)
         errors += np.nansum(weight * (result - truth) ** 2, axis=0)
         powers += np.nansum(weight * (truth - mean(truth, axis=0)) ** 2, axis=0)
         weights += loudness[np.arange(rows.start, rows.stop) // _LOUDNESS_ROWS] @ weight
 
     found = {}
-    for column in wanted[weights[wanted] > 0].tolist():
+    for column in wanted[tested[wanted] >= _ENOUGH_SAMPLES].tolist():
         # Errors grow with the shaking, which may differ between the trials and the real losses.
         to_losses = at_losses[column] / weights[column]
         error, power = errors[column] * to_losses, powers[column] * to_losses

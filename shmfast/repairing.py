@@ -142,7 +142,7 @@ def _alone(recording: Recording, longest_gap: float | None) -> _Plan:
     limit = fit.model.longest_gap if longest_gap is None else longest_gap
 
     def filler(model: LinearModel, samples: Samples) -> Filler:
-        baseline = Baseline(samples, model.spacing, Anchor.guess(model.offsets))
+        baseline = Baseline(samples, model.spacing, Anchor.guess(model.offsets), model.scales)
         return Filler(LinearFiller(model, limit, baseline), limit)
 
     def trial(part: Samples, rows: slice) -> Samples:

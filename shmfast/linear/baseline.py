@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shmfast.linear.model import SPACINGS
+from shmfast.linear.outliers import without_spikes
 from shmfast.samples import BLOCK_VALUES, Doubles, Samples, chunks, in_blocks, mean, median
 
 # The price of a change between knots, as a share of the samples between them.
@@ -33,15 +34,20 @@ class Anchor(NamedTuple):
 
 
 class Baseline:
-    def __init__(self, data: Samples, spacing: int, anchor: Anchor) -> None:
-        self._spacing, self._anchor = spacing, anchor
+    """With `scales`, the size of each channel's vibration, it passes over spikes."""
+
+    def __init__(
+        self, data: Samples, spacing: int, anchor: Anchor, scales: Doubles | None = None
+    ) -> None:
+        self._spacing = spacing
         self.knots = np.empty((-(-len(data) // spacing) + 1, data.shape[1]))
         # A few channels at a time, so that the sums of a long recording stay small.
         step = max(1, BLOCK_VALUES // len(self.knots))
         for first in range(0, data.shape[1], step):
             some = slice(first, first + step)
             part = Anchor(anchor.level[some], anchor.weight[some])
-            self.knots[:, some], _ = _fit(data[:, some], spacing, part)
+            sizes = None if scales is None else scales[some]
+            self.knots[:, some], _ = _fit(data[:, some], spacing, part, sizes)
 
     def between(self, start: int, stop: int) -> Doubles:
         """Its values at those rows."""
@@ -54,11 +60,13 @@ class Baseline:
 
 def anchor_after(data: Samples, spacing: int, anchor: Anchor) -> Anchor:
     """The anchor for the samples that follow `data`, a whole number of spacings long."""
-    knots, weights = _fit(data, spacing, anchor)
+    knots, weights = _fit(data, spacing, anchor, None)
     return Anchor(knots[-1], np.maximum(weights, 1e-9))
 
 
-def _fit(data: Samples, spacing: int, anchor: Anchor) -> tuple[Doubles, Doubles]:
+def _fit(
+    data: Samples, spacing: int, anchor: Anchor, scales: Doubles | None
+) -> tuple[Doubles, Doubles]:
     """The knots, and the weight of evidence for the last ones."""
     count, channels = -(-len(data) // spacing), data.shape[1]
     after = np.arange(spacing) / spacing
@@ -67,7 +75,8 @@ def _fit(data: Samples, spacing: int, anchor: Anchor) -> tuple[Doubles, Doubles]
     diagonal, beside, sums = np.zeros((3, count + 1, channels))
     diagonal[0] = anchor.weight
     for rows in chunks(data, spacing):
-        first, values = rows.start // spacing, in_blocks(data[rows], spacing)
+        part = data[rows] if scales is None else without_spikes(data[rows], scales)
+        first, values = rows.start // spacing, in_blocks(part, spacing)
         values -= anchor.level
         measured = ~np.isnan(values)
         moments = np.stack([before * before, after * after, before * after]) @ measured
@@ -82,16 +91,13 @@ def _fit(data: Samples, spacing: int, anchor: Anchor) -> tuple[Doubles, Doubles]
     return anchor.level + knots.reshape(channels, -1).T, pivots.reshape(channels, -1)[:, -1]
 
 
-def choose_spacing(excerpts: Sequence[Samples]) -> int:
+def choose_spacing(excerpts: Sequence[Samples], quick: Doubles) -> int:
     """The shortest spacing whose means are nearly the steadiest that any gives.
 
     As blocks grow, the step from one block's mean to the next (the Allan variance) falls while
-    they average vibration away, and rises once they take in drift.
+    they average vibration away, and rises once they take in drift. `quick` is each channel's
+    variance without its drift.
     """
-    shortest = np.concatenate([in_blocks(excerpt, SPACINGS[0]) for excerpt in excerpts])
-    quick = mean((shortest - mean(shortest, axis=1)[:, None]) ** 2, axis=1)
-    # Medians, so that neither a spike nor a jump decides.
-    quick = median(np.where(quick > 0, quick, np.nan))
     curve: list[Doubles] = []
     for spacing in SPACINGS:
         steps = []
@@ -101,6 +107,7 @@ def choose_spacing(excerpts: Sequence[Samples]) -> int:
             steps.append(np.diff(np.where(enough, mean(blocks, axis=1), np.nan), axis=0))
         if sum(map(len, steps)) < 4:
             break
+        # The median, so that a jump does not decide.
         curve.append(median(np.concatenate(steps) ** 2) / quick)
     known = np.isfinite(curve).all(axis=0)
     if not curve or not known.any():

@@ -8,9 +8,10 @@ import numpy as np
 
 from shmfast.linear.baseline import Anchor, Baseline, anchor_after
 from shmfast.linear.model import LinearModel
+from shmfast.linear.outliers import excursions, without_spikes
 from shmfast.linear.precision import Factors, Precision
 from shmfast.linear.proportions import Proportions
-from shmfast.samples import Doubles, Mask, Samples, dark_rows, mean, runs
+from shmfast.samples import Doubles, Mask, Samples, dark_rows, interpolated, mean, runs
 
 _SHORTEST_HOP = 256
 _KNOWN_HOP_VALUES = 1 << 15
@@ -85,18 +86,19 @@ class LinearFiller:
     def _settle(self, count: int) -> Doubles:
         """Fill the next `count` rows."""
         model, window = self._model, self._waiting[: self.delay]
+        clean = without_spikes(window, model.scales)
         if self._known_baseline:
             baseline = self._known_baseline.between(self._position, self._position + len(window))
-            vibration, scales = window - baseline, model.scales
+            vibration, scales = clean - baseline, model.scales
         else:
-            baseline = Baseline(window, model.spacing, self._anchor).between(0, len(window))
+            baseline = Baseline(clean, model.spacing, self._anchor).between(0, len(window))
             # This window revises its first knot, and a live channel must not see a step there.
             self._settled += np.nan_to_num(self._joint - baseline[0])
             alive_at_end = ~np.isnan(window[max(count - model.order, 0) : count]).all(axis=0)
             self._joint = np.where(alive_at_end, baseline[min(count, len(window) - 1)], np.nan)
-            self._anchor = anchor_after(window[:count], model.spacing, self._anchor)
-            vibration = window - baseline
-            scales = self._proportions.scales(window, vibration)
+            self._anchor = anchor_after(clean[:count], model.spacing, self._anchor)
+            vibration = clean - baseline
+            scales = self._proportions.scales(clean, vibration)
 
         lost = np.isnan(window)
         if lost[:count].any() and model.order:
@@ -123,10 +125,14 @@ class LinearFiller:
         if self._dark_rows > self._longest_gap:
             alive = ~np.isnan(vibration).all(axis=1)
             skipped = len(self._settled) + int(alive.argmax()) if alive.any() else len(rows)
-        scaled[skipped:] = fill_between_blackouts(
-            self._model.precision, scaled[skipped:], self._longest_gap, self._recent
+        scaled, wild = scaled[skipped:], excursions(scaled[skipped:])
+        filled = fill_between_blackouts(
+            self._model.precision, np.where(wild, np.nan, scaled), self._longest_gap, self._recent
         )
-        rows[:, self._varying] = scaled * used
+        # A channel's own lost samples do follow its excursion.
+        strayed = np.flatnonzero(wild.any(axis=0))
+        filled[:, strayed] += interpolated((scaled - filled)[:, strayed])
+        rows[skipped:, self._varying] = filled * used
         return rows[len(self._settled) :]
 
 

@@ -11,20 +11,21 @@ from shmfast.linear import regression
 from shmfast.linear.baseline import Anchor, Baseline, choose_spacing
 from shmfast.linear.excerpts import Source, choose_excerpts, rarity
 from shmfast.linear.filler import fill_between_blackouts
+from shmfast.linear.first_guess import first_guess
 from shmfast.linear.model import LONGEST_GAP, MOST_CHANNELS, LinearModel
+from shmfast.linear.outliers import excursions, quick_variances, without_spikes
 from shmfast.linear.precision import Factors, Precision
 from shmfast.metadata import Metadata
 from shmfast.provenance import seen
 from shmfast.recording import Recording
-from shmfast.samples import Doubles, dark_rows, in_blocks, interpolated, mean, median, run_lengths
+from shmfast.samples import Doubles, dark_rows, in_blocks, mean, median, run_lengths
 
 # A row's weight in the fit is constant over this many rows.
 _STEP = 64
-# Each round's boost for rows in which a mostly dead channel is alive. Until its fill is good, the
-# other rows would only confirm the first guess.
-_BOOSTS = (30.0, 10.0, 3.0, 1.0, 0.0)
-# The first guess joins the ends of runs up to this long, and the baseline serves for the rest.
-_JOINED = 4
+# Each round's boost for the rows in which a mostly dead channel is alive, since the others would
+# only confirm the last fill; and its share of the lags, since a rough fill supports few. More
+# rounds do harm: the model starts to learn its own fill.
+_ROUNDS = ((30, 1 / 8), (10, 1 / 4), (3, 1 / 2), (1, 1), (0, 1))
 # Longer blackouts are left out of the fit: they tell nothing, and are costly to fill.
 _BRIDGED = 16
 _FILLED_VALUES = 1 << 15
@@ -60,12 +61,12 @@ class Fit:
         parts = parts or [np.full((1, channels), np.nan)]
         offsets = median(np.concatenate(parts))
         self.measured = ~np.isnan(offsets)
-        offsets, spacing = np.nan_to_num(offsets), choose_spacing(parts)
-        vibrations = [
-            part - Baseline(part, spacing, Anchor.guess(offsets)).between(0, len(part))
-            for part in parts
-        ]
-        scales = _scales(vibrations)
+        offsets, quick = np.nan_to_num(offsets), quick_variances(np.concatenate(parts))
+        parts = [without_spikes(part, np.sqrt(quick)) for part in parts]
+        spacing = choose_spacing(parts, quick)
+        baselines = [Baseline(part, spacing, Anchor.guess(offsets)) for part in parts]
+        vibrations = [p - b.between(0, len(p)) for p, b in zip(parts, baselines, strict=True)]
+        scales = _scales(vibrations, baselines)
         # A dropped packet is always filled, and its expected error says how well.
         packet = min(max(32, round(rate or 0)), LONGEST_GAP)
         self.model = LinearModel(np.empty((0, 0)), offsets, 0 * scales, spacing, LONGEST_GAP)
@@ -81,6 +82,7 @@ class Fit:
             [np.r_[[-1] * len(apart), rows.start : rows.stop] for _, rows in excerpts]
         )[len(apart) :]
         damaged = np.concatenate(pieces[1:])
+        damaged[excursions(damaged)] = np.nan
         self._lags = max(1, min(self._lags, len(damaged) // 4))
         self._alternate(damaged)
         whitening = regression.whitening(
@@ -91,6 +93,8 @@ class Fit:
 
     def without(self, rows: slice) -> LinearModel:
         """The model had these rows of the only source not been fitted on."""
+        if not self.model.order:
+            return self.model
         inside = np.flatnonzero((self._rows >= rows.start) & (self._rows < rows.stop))
         if not len(inside):
             return self.model
@@ -107,7 +111,7 @@ class Fit:
         A model that did not expect that, as after a high-pass filter, would bend its fills to
         cancel it.
         """
-        steady = np.tile(np.eye(self._channels), (self._lags + 1,) * 2)
+        steady = np.tile(np.eye(self._channels), (len(products) // self._channels,) * 2)
         return products / self._count + steady / self.model.spacing
 
     def _alternate(self, damaged: Doubles) -> None:
@@ -126,13 +130,14 @@ class Fit:
         def by_row(values: Doubles) -> Doubles:
             return np.repeat(values, _STEP)[: len(usable)] * usable
 
-        self._filled, choice = _first_guess(damaged), None
-        for boost in _BOOSTS if lost[~dark].any() else _BOOSTS[-1:]:
+        self._filled, choice = first_guess(damaged), None
+        for boost, share in _ROUNDS if lost[~dark].any() else _ROUNDS[-1:]:
             emphasis = by_row(1 + boost * rare)
             self._count = max(emphasis.sum() ** 2 / max((emphasis**2).sum(), 1), 1)
             self._weights = emphasis * by_row(evenness)
             self._weights *= self._count / ((self._weights * by_row(power)).sum() or 1)
-            self._products = regression.lagged_products(self._filled, self._weights)
+            oldest = lags - max(round(share * lags), min(lags, 2))
+            self._products = regression.lagged_products(self._filled[oldest:], self._weights)
             covariance = self._covariance(self._products)
             choice = self._choice = regression.choose(
                 covariance, self._count, self._channels, choice
@@ -163,15 +168,14 @@ class Fit:
         return LONGEST_GAP
 
 
-def _scales(vibrations: Sequence[Doubles]) -> Doubles:
-    """Each channel's RMS, with its loudest blocks held down so that a spike does not set it."""
+def _scales(vibrations: Sequence[Doubles], baselines: Sequence[Baseline]) -> Doubles:
+    """Each channel's RMS, with its loudest blocks held down so that a jump does not set it."""
     powers = np.concatenate([mean(in_blocks(v, _STEP) ** 2, axis=1) for v in vibrations])
     typical = median(np.where(powers > 0, powers, np.nan))
-    return np.sqrt(np.nan_to_num(mean(np.minimum(powers, 100 * typical), axis=0)))
-
-
-def _first_guess(damaged: Doubles) -> Doubles:
-    return np.where(run_lengths(np.isnan(damaged)) > _JOINED, 0, interpolated(damaged))
+    sizes = np.sqrt(np.nan_to_num(mean(np.minimum(powers, 100 * typical), axis=0)))
+    # A pure ramp leaves only rounding, which the baseline's own error at a gap would dwarf.
+    rises = np.concatenate([np.abs(np.diff(baseline.knots, axis=0)) for baseline in baselines])
+    return np.maximum(sizes, 0.1 * median(rises))
 
 
 def _refilled(precision: Precision, damaged: Doubles) -> Doubles:

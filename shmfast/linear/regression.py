@@ -18,6 +18,8 @@ from shmfast.samples import Doubles
 
 # The least is a noise floor, which keeps duplicated channels and pure tones well conditioned.
 _RIDGES = np.logspace(-9, 0, 19)
+# More lags cost time, so they must take this share off the residuals' variance.
+_WORTH = 0.005
 
 
 class Choice(NamedTuple):
@@ -71,7 +73,8 @@ def choose(covariance: Doubles, count: float, channels: int, last: Choice | None
             - channels * complexity.sum(axis=1).cumsum()[:-1]
             - (count + channels + 2) * np.linalg.slogdet(residuals)[1]
         )
-        return float(evidence.max()), int(evidence.argmax()) + 1
+        enough = evidence >= evidence.max() - _WORTH * count * channels
+        return float(evidence.max()), int(enough.argmax()) + 1
 
     index = len(_RIDGES) * 2 // 3 if last is None else last.ridge
     for step in (-1, 1):

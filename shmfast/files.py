@@ -2,6 +2,7 @@
 
 import errno
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,12 +21,23 @@ def check_writable(path: PathLike) -> None:
         raise PermissionError(errno.EACCES, "this folder cannot be written", str(target.parent))
 
 
+def remove_leftovers(path: PathLike) -> None:
+    """Delete what a process that was killed while it wrote `path` left behind."""
+    target = Path(path).resolve()
+    for leftover in target.parent.glob(f"{_prefix(target)}*.part"):
+        leftover.unlink(missing_ok=True)
+
+
+def _prefix(target: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(target.name)):08x}-"  # the name itself may be too long
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which becomes `path` only if the block succeeds."""
     check_writable(path)
     target = Path(path).resolve()
-    temporary = target.with_name(f".{os.urandom(6).hex()}.part")
+    temporary = target.with_name(f"{_prefix(target)}{os.urandom(6).hex()}.part")
     try:
         yield temporary
         with temporary.open("rb") as written:

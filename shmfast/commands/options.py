@@ -70,8 +70,8 @@ def iter_each(args: Namespace) -> Iterator[Recording]:
     return inputs.iter_each(args.inputs, reading(args))
 
 
-def add_output(parser: ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the file to write")
+def add_output(parser: ArgumentParser, meaning: str = "the file to write") -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help=meaning)
 
 
 def check_output(output: PathLike, paths: Sequence[PathLike]) -> None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import io
+import struct
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,6 +22,10 @@ from shmfast.recording import Recording
 _DEEPEST = 8
 _MOST_BYTES = 2**31 - 1024  # in one variable that MATLAB reads from a version 5 file
 
+# Version 5's tags: the types of plain data, of an array, and of a compressed array.
+_PLAIN, _ARRAY, _COMPRESSED = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}, 14, 15
+_HEADER_BYTES = 128
+
 Named = Iterator[tuple[str, npt.NDArray[Any]]]
 
 
@@ -31,7 +38,7 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
             with library.File(file, "r") as root:
                 variables = dict(_flat(_from_hdf5(root, 0), ""))
         else:
-            variables = dict(_flat(library.loadmat(file, simplify_cells=True), ""))
+            variables = dict(_flat(library.loadmat(_checked(file), simplify_cells=True), ""))
     sensors = [
         name.removesuffix("samplerate") for name in variables if name.endswith(".samplerate")
     ]
@@ -54,6 +61,46 @@ def write(recording: Recording, path: Path) -> None:
     }
     with path.open("wb") as file:
         savemat(file, variables)
+
+
+def _checked(file: BinaryIO) -> BinaryIO:
+    """A version 5 file, unpacked. SciPy trusts its tags, and a damaged one crashes the process."""
+    content = memoryview(file.read())
+    order = {b"IM": "<", b"MI": ">"}.get(bytes(content[_HEADER_BYTES - 2 : _HEADER_BYTES]))
+    if order is None:
+        return io.BytesIO(content)  # version 4 has no tags
+    parts, rest = [content[:_HEADER_BYTES]], content[_HEADER_BYTES:]
+    while len(rest):
+        kind, size = struct.unpack_from(f"{order}II", rest)
+        part, rest = rest[: 8 + size], rest[8 + size :]
+        if kind == _COMPRESSED:
+            part = memoryview(zlib.decompressobj().decompress(part[8:], 2**32))
+        _tags(part, order)
+        parts.append(part)
+    return io.BytesIO(b"".join(parts))
+
+
+def _tags(content: memoryview, order: str) -> list[int]:
+    """The types of the elements that fill `content`, once those within them are found sound."""
+    kinds = []
+    while len(content):
+        kind, size = struct.unpack_from(f"{order}II", content)
+        if kind >> 16:  # a small element lies within its tag
+            kind, size = kind & 0xFFFF, 0
+        if kind not in (*_PLAIN, _ARRAY) or 8 + size > len(content):
+            raise ValueError("it is cut short or damaged")
+        if kind == _ARRAY and size:
+            inner = _tags(content[8 : 8 + size], order)
+            _, flag_bytes, flags, _, _, shape_bytes = struct.unpack_from(f"{order}6I", content, 8)
+            # After its flags, shape and name, text or numbers have one part, and sparse ones three.
+            category, is_complex = flags & 0xFF, bool(flags & 0x800)
+            plain = 3 + (3 if category == 5 else 1) + is_complex
+            is_sound = len(inner) == plain and _ARRAY not in inner and shape_bytes >= 8
+            if flag_bytes != 8 or (4 <= category <= 15 and not is_sound):
+                raise ValueError("an array is damaged")
+        kinds.append(kind)
+        content = content[8 + size + -size % 8 :]
+    return kinds
 
 
 def _components(variables: dict[str, npt.NDArray[Any]], sensor: str) -> Iterator[Recording]:

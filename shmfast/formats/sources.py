@@ -32,6 +32,8 @@ _PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _SIGNATURE_BYTES = 64
 # The record of filled samples for a format with no room for it: fixed.csv, fixed.filled-mask.csv.
 _MASK = ".filled-mask"
+# Marks a folder of repaired files, which a search of the folder above it passes over.
+JOURNAL = ".shmfast-journal"
 
 
 class Source(NamedTuple):
@@ -66,7 +68,7 @@ def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
     """The recordings in a folder and below it, and the other files there, each in natural order."""
     found = []
     for parent, folders, names in os.walk(folder, onerror=_raise):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+        folders[:] = [n for n in folders if n[0] != "." and not Path(parent, n, JOURNAL).exists()]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     kinds: tuple[list[Path], list[Path]] = [], []
     for path in sorted(found, key=_natural):

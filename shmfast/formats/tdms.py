@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from shmfast.errors import require
-from shmfast.formats.clock import simplest
-from shmfast.formats.joining import assemble, check_fits
+from shmfast.formats.clock import MOST_SKIPPED_ROWS, simplest
+from shmfast.formats.joining import assemble
 from shmfast.formats.reading import Reading
 from shmfast.formats.sources import refusing_damage
 from shmfast.recording import Recording
@@ -43,8 +43,7 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
                 else f"{channel.group_name}/{channel.name}"
             )
             unit = str(channel.properties.get("unit_string", ""))
-            if lost > 0 and values.dtype.kind in "fiu":
-                check_fits(8 * lost)
+            if 0 < lost <= MOST_SKIPPED_ROWS and values.dtype.kind in "fiu":
                 tail = np.full(lost, np.nan, values.dtype if values.dtype.kind == "f" else float)
                 values = np.concatenate([values, tail])
             if not len(values):

@@ -87,7 +87,9 @@ def expected_errors(
         tested += (weight > 0).sum(axis=0)
         errors += np.nansum(weight * (result - truth) ** 2, axis=0)
         powers += np.nansum(weight * (truth - mean(truth, axis=0)) ** 2, axis=0)
-        weights += loudness[np.arange(rows.start, rows.stop) // _LOUDNESS_ROWS] @ weight
+        weights += (
+            weight * loudness[np.arange(rows.start, rows.stop) // _LOUDNESS_ROWS, None]
+        ).sum(0)
 
     found = {}
     for column in wanted[tested[wanted] >= _ENOUGH_SAMPLES].tolist():
@@ -118,7 +120,7 @@ def _loudness(data: Samples, filled: Mask) -> tuple[Doubles, Doubles]:
     if not len(known):
         return np.ones(len(power)), np.ones(data.shape[1])
     common = np.interp(np.arange(len(common)), known, common[known])
-    return common, common @ count / np.maximum(count.sum(axis=0), 1)
+    return common, (common[:, None] * count).sum(axis=0) / np.maximum(count.sum(axis=0), 1)
 
 
 def _thinned(pattern: Mask, lost: Mask, rng: np.random.Generator) -> Doubles:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shmfast.linear.model import SPACINGS
+from shmfast.linear.one_thread import one_thread
 from shmfast.linear.outliers import without_spikes
 from shmfast.samples import BLOCK_VALUES, Doubles, Samples, chunks, in_blocks, mean, median
 
@@ -64,6 +65,7 @@ def anchor_after(data: Samples, spacing: int, anchor: Anchor) -> Anchor:
     return Anchor(knots[-1], np.maximum(weights, 1e-9))
 
 
+@one_thread()
 def _fit(
     data: Samples, spacing: int, anchor: Anchor, scales: Doubles | None
 ) -> tuple[Doubles, Doubles]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from shmfast.linear.baseline import Anchor, Baseline, anchor_after
 from shmfast.linear.model import LinearModel
+from shmfast.linear.one_thread import one_thread
 from shmfast.linear.outliers import excursions, without_spikes
 from shmfast.linear.precision import Factors, Precision
 from shmfast.linear.proportions import Proportions
@@ -83,6 +84,7 @@ class LinearFiller:
         self._restart()
         return final
 
+    @one_thread()
     def _settle(self, count: int) -> Doubles:
         """Fill the next `count` rows."""
         model, window = self._model, self._waiting[: self.delay]

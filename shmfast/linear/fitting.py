@@ -13,6 +13,7 @@ from shmfast.linear.excerpts import Source, choose_excerpts, rarity
 from shmfast.linear.filler import fill_between_blackouts
 from shmfast.linear.first_guess import first_guess
 from shmfast.linear.model import LONGEST_GAP, MOST_CHANNELS, LinearModel
+from shmfast.linear.one_thread import one_thread
 from shmfast.linear.outliers import excursions, quick_variances, without_spikes
 from shmfast.linear.precision import Factors, Precision
 from shmfast.metadata import Metadata
@@ -49,6 +50,7 @@ def fit_recordings(recordings: Sequence[Recording]) -> LinearModel:
 class Fit:
     """A model, with what it was fitted on, so that some of that can be left out again."""
 
+    @one_thread()
     def __init__(self, sources: Sequence[Source], rate: float | None) -> None:
         channels = len(sources[0].columns)
         if channels > MOST_CHANNELS:
@@ -91,6 +93,7 @@ class Fit:
         longest_gap = max(packet, self._useful_gap(whitening, damaged))
         self.model = LinearModel(whitening, offsets, scales, spacing, longest_gap)
 
+    @one_thread()
     def without(self, rows: slice) -> LinearModel:
         """The model had these rows of the only source not been fitted on."""
         if not self.model.order:

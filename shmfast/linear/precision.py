@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import blas, lapack
 
+from shmfast.linear.one_thread import one_thread
 from shmfast.samples import BLOCK_VALUES, Doubles, Indices
 
 # A weak pull towards the baseline, so that no fill runs away even if the model is unstable.
@@ -34,6 +35,7 @@ Factors = dict[bytes, list[_Block]]
 class Precision:
     """Q, for windows of any length. Samples are scaled, and their baseline is taken out."""
 
+    @one_thread()
     def __init__(self, whitening: Doubles, channels: int) -> None:
         self.channels, self.order = channels, len(whitening) // channels - 1
         order, state = self.order, len(whitening) - channels
@@ -53,6 +55,7 @@ class Precision:
         earlier = summed_along_diagonals(one_row[::-1, ::-1], channels)[::-1, ::-1]
         self._head = first.T @ first - earlier[channels:, channels:]
 
+    @one_thread()
     def fill(self, window: Doubles, recent: Factors | None = None) -> Doubles:
         """A copy of (samples, channels) with no NaN left.
 

@@ -24,11 +24,11 @@ def _engine(backend: str) -> Prepare:
     return prepare
 
 
-def _careful(network: Network, precision: str, device: torch.device) -> nn.Module:
+def _careful(network: Network, precision: str, device: torch.device, tiled: bool) -> nn.Module:
     """DFTs as matmuls and channels last, with TF32 off as it is in shmfast's float32."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    module = portable(network, getattr(torch, precision))
+    module = portable(network, getattr(torch, precision), tiled)
     return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
@@ -50,7 +50,7 @@ def _graphed(call: Call) -> Call:
 
 def eager(network: Network, precision: str, inputs: list[Tensor]) -> dict[str, Call]:
     device = inputs[0].device
-    careful = _careful(network, precision, device)
+    careful = _careful(network, precision, device, tiled=True)
     calls: dict[str, Call] = {"matmul DFT": lambda: careful(*inputs)}
     if precision == "float32":  # cuFFT has no float16 transform of these sizes
         plain = reference(network).to(device).requires_grad_(False)
@@ -62,7 +62,7 @@ def eager(network: Network, precision: str, inputs: list[Tensor]) -> dict[str, C
 
 def torch_compile(network: Network, precision: str, inputs: list[Tensor]) -> dict[str, Call]:
     options: dict[str, str | int | bool] = {"freezing": True, "triton.cudagraphs": True}
-    module = _careful(network, precision, inputs[0].device)
+    module = _careful(network, precision, inputs[0].device, tiled=False)  # it fuses the slices
     compiled = torch.compile(module, dynamic=False, options=options)  # type: ignore[arg-type]
     return {"frozen, CUDA graph": torch.no_grad()(lambda: compiled(*inputs).clone())}
 

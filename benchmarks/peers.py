@@ -52,7 +52,8 @@ def _torch_modules(job: Job) -> dict[str, Any]:
     return {
         "FFT": reference(network),
         "FFT, channels last": reference(network).to(**last),
-        "matmul DFT, channels last": portable(network).to(**last),
+        "matmul DFT, channels last": portable(network, tiled=False).to(**last),
+        "matmul DFT, tiled attention": portable(network).to(**last),
     }
 
 
@@ -73,7 +74,8 @@ def torch_compile(job: Job) -> Variants:
     import torch
 
     for name, module in _torch_modules(job).items():
-        if name != "FFT":  # the compiler chooses layouts itself
+        # The compiler chooses layouts itself, and fuses the attention's slices.
+        if name not in ("FFT", "matmul DFT, tiled attention"):
             yield f"{name}, frozen", _torch_call(torch.compile(module, dynamic=False), job)
 
 

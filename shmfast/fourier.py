@@ -21,7 +21,7 @@ class FourierMatrices(NamedTuple):
 
     coarse: Array  # (p * 2, i)
     fine: Array  # (p, q * 2, 2 * j)
-    sensors: Array  # (2 * rows, 2 * rows)
+    sensors: Array  # (rows * 2, 2 * rows)
     sensors_inverse: Array
     fine_inverse: Array  # (p, 2 * j, q * 2)
     coarse_inverse: Array  # (i, p * 2)
@@ -57,7 +57,8 @@ def fourier_matrices(rows: int, samples: int, fine: int) -> FourierMatrices:
     # The imaginary parts at zero and Nyquist have no effect on a real signal, so they drop out.
     counts = np.where((p == 0) | (p == coarse // 2), 1, 2)[:, None, None]
     second_real = second.transpose(0, 2, 1, 3).reshape(len(p), 2 * fine, 2 * fine)
-    across = real_form(turns(rows, rows, rows))
+    across = real_form(turns(rows, rows, rows)).reshape(2, rows, -1)
+    across = across.swapaxes(0, 1).reshape(2 * rows, -1)
 
     # float16 ends at 65,504. A power of 3/4 leaves as much room above a pure tone, which grows with
     # the length, as below noise, which grows with its root.

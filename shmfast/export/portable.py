@@ -6,11 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shmfast.architecture import WIDTH
+from shmfast.architecture import PATCH, WIDTH
+from shmfast.export.tiled_attention import TiledAttention
 from shmfast.fourier import fourier_matrices, real_form
 from shmfast.reference import reference
 from shmfast.reference.hat import HAT, MeanOverTokens
-from shmfast.reference.tfgformer import SpectralGating, TFGFormer
+from shmfast.reference.tfgformer import DilatedLayer, SpectralGating, TFGFormer
 from shmfast.weights import Network
 
 
@@ -37,24 +38,23 @@ class MatmulSpectralGating(nn.Module):
 
     def forward(self, f: Tensor) -> Tensor:
         by, (rows, samples), fine = self.by, self.window, self.fine_length
-        groups, across = by["fine"].shape[0], f.shape[3] // samples
-        bins = groups * fine
-        # Channels stay innermost, and each transform multiplies one axis from the left.
-        z = f.permute(0, 2, 3, 1).reshape(-1, samples // fine, fine * WIDTH)
-        z = by["fine"] @ (by["coarse"] @ z).reshape(-1, groups, 2 * fine, WIDTH)
-        z = z.reshape(-1, rows, across * bins, 2, WIDTH).permute(0, 3, 1, 2, 4)
-        z = by["sensors"] @ z.reshape(-1, 2 * rows, across * bins * WIDTH)
-        z = z.reshape(-1, 2, rows * across * bins, WIDTH).transpose(1, 2).flatten(2)
+        groups, inner = by["fine"].shape[0], rows * WIDTH
+        bands, across = f.shape[2] // rows, f.shape[3] // samples
+        # In (window, time, row, channel), each transform multiplies one axis from the left, and
+        # leaves the real and imaginary parts just where the next one wants them.
+        z = f.permute(0, 2, 3, 1).reshape(-1, rows, across * samples, WIDTH).transpose(1, 2)
+        z = by["coarse"] @ z.reshape(-1, samples // fine, fine * inner)
+        z = by["fine"] @ z.reshape(-1, groups, 2 * fine, inner)
+        z = (by["sensors"] @ z.reshape(-1, 2 * rows, WIDTH)).reshape(-1, 2 * WIDTH)
 
         hidden = F.gelu((z @ by["w1"]).float() * self.divisor) / self.divisor
         z = hidden.to(z.dtype) @ by["w2"]
 
-        z = z.reshape(-1, rows * across * bins, 2, WIDTH).transpose(1, 2)
-        z = z.reshape(-1, 2 * rows, across * bins * WIDTH)
-        z = (by["sensors_inverse"] @ z).reshape(-1, 2, rows * across * bins, WIDTH).transpose(1, 2)
-        z = by["fine_inverse"] @ z.reshape(-1, groups, 2 * fine, WIDTH)
-        z = by["coarse_inverse"] @ z.reshape(-1, 2 * groups, fine * WIDTH)
-        return z.reshape(-1, *f.shape[2:], WIDTH).permute(0, 3, 1, 2)
+        z = by["sensors_inverse"] @ z.reshape(-1, 2 * rows, WIDTH)
+        z = by["fine_inverse"] @ z.reshape(-1, groups, 2 * fine, inner)
+        z = by["coarse_inverse"] @ z.reshape(-1, 2 * groups, fine * inner)
+        z = z.reshape(-1, across * samples, rows, WIDTH).transpose(1, 2)
+        return z.reshape(-1, bands * rows, across * samples, WIDTH).permute(0, 3, 1, 2)
 
 
 class InFloat32(nn.Module):
@@ -89,8 +89,11 @@ class PortableHAT(nn.Module):
         return self.model.classify(x.to(self.dtype)).float()
 
 
-def portable(network: Network, dtype: torch.dtype = torch.float32) -> nn.Module:
-    """The network from standard ops alone, computing in `dtype`, in eval mode."""
+def portable(network: Network, dtype: torch.dtype = torch.float32, tiled: bool = True) -> nn.Module:
+    """The network from standard ops alone, computing in `dtype`, in eval mode.
+
+    Without `tiled`, attention stays as shifted slices, which suit a compiler that fuses them.
+    """
     model = reference(network)
     wide: list[nn.Module] = [
         m
@@ -103,6 +106,12 @@ def portable(network: Network, dtype: torch.dtype = torch.float32) -> nn.Module:
     for name, module in list(model.named_modules()):
         if isinstance(module, SpectralGating):
             model.set_submodule(name, MatmulSpectralGating(module))
+    if tiled and isinstance(model, TFGFormer):
+        sizes = model.architecture
+        attention = TiledAttention(sizes.rows // PATCH[0], sizes.samples // PATCH[1])
+        for module in list(model.modules()):
+            if isinstance(module, DilatedLayer):
+                module.set_submodule("attention", attention)
     model.to(dtype)
     for name, module in list(model.named_modules()):
         if dtype != torch.float32 and module in wide:

@@ -43,15 +43,23 @@ def _activated_conv(inputs: int, outputs: int) -> nn.Sequential:
     return _chain(norm=nn.BatchNorm2d(inputs), activation=nn.LeakyReLU(), conv=conv)
 
 
-class DilatedLayer(nn.Module):
-    """A transformer layer in which head h attends to 3x3 neighbours at dilation h + 1."""
+class DilatedAttention(nn.Module):
+    """From q, k and v to the heads side by side. Head h sees 3x3 neighbours at dilation h + 1."""
 
+    def forward(self, qkv: Tensor) -> Tensor:
+        parts = qkv.chunk(3 * HEADS, -1)
+        q, k, v = parts[:HEADS], parts[HEADS:-HEADS], parts[-HEADS:]
+        return torch.cat([dilated_attention(q[h], k[h], v[h], h + 1) for h in range(HEADS)], -1)
+
+
+class DilatedLayer(nn.Module):
     def __init__(self, drop_rate: float) -> None:
         super().__init__()
         self.drop_rate = drop_rate
         self.position = nn.Conv2d(TOKEN_WIDTH, TOKEN_WIDTH, 3, padding=1, groups=TOKEN_WIDTH)
         self.attention_norm = nn.LayerNorm(TOKEN_WIDTH, eps=TOKEN_NORM_EPS)
         self.qkv = nn.Linear(TOKEN_WIDTH, 3 * TOKEN_WIDTH)
+        self.attention = DilatedAttention()
         self.projection = nn.Linear(TOKEN_WIDTH, TOKEN_WIDTH)
         self.mlp_norm = nn.LayerNorm(TOKEN_WIDTH, eps=TOKEN_NORM_EPS)
         self.mlp_in = nn.Linear(TOKEN_WIDTH, 4 * TOKEN_WIDTH)
@@ -59,10 +67,8 @@ class DilatedLayer(nn.Module):
 
     def forward(self, t: Tensor) -> Tensor:
         t = t + self.position(t.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        parts = self.qkv(self.attention_norm(t)).chunk(3 * HEADS, -1)
-        q, k, v = parts[:HEADS], parts[HEADS:-HEADS], parts[-HEADS:]
-        heads = [dilated_attention(q[h], k[h], v[h], dilation=h + 1) for h in range(HEADS)]
-        t = t + self._stochastic_depth(self.projection(torch.cat(heads, -1)))
+        heads = self.attention(self.qkv(self.attention_norm(t)))
+        t = t + self._stochastic_depth(self.projection(heads))
         return t + self._stochastic_depth(self.mlp_out(F.gelu(self.mlp_in(self.mlp_norm(t)))))
 
     def _stochastic_depth(self, branch: Tensor) -> Tensor:

@@ -56,6 +56,12 @@ VARIANTS = {
     "offset": stamped(r"2024-03-05 10:00:00.\1+01:00"),
     "milliseconds after a colon": stamped(r"2024/03/05_10:00:00:\g<1>0"),
     "time of day": stamped(r"10:00:00.\1"),
+    "savetxt": "# " + CLEAN.replace(",,", ",nan,").replace(",", " "),
+    "spaces and dates": stamped(r"2024-03-05 10:00:00.\1").replace(",,", ",nan,").replace(",", " "),
+    "spaces and a unit": CLEAN.replace(",,", ",nan,").replace(",", " ").replace("time", "time [s]"),
+    "no marks in the date": stamped(r"20240305100000.\1"),
+    "durations": stamped(r"0 days 00:00:00.\1"),
+    "footer": CLEAN + "\nSamples: 4\nStopped by the operator\n",
     "notes": CLEAN.replace("\n", ",fine\n").replace("east,fine", "east,status"),
 }
 
@@ -93,6 +99,9 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, tmp_path, text):
         ("a;b\n1,234;987\n2,345;1,002\n", "thousands"),
         ("a,b\n(0.5),(1.5)\n0.5,1.5\n0.25,2.5\n", r"line 2: '\(0.5\)' is not a number"),
         ("a,b\n1.5,2.5\n" + "0.5,ERR\n" * 9, "line 3: 'ERR' is not a number.*--missing"),
+        ("roof x roof y\n0.5 1.5\n2.5 3.5\n", "more words than its 2 columns"),
+        (stamped(r"59:58.\1"), "'59:58.00' cannot be read as a time.*--rate"),
+        ("0.5," * 99 + "1.5\n", "--axis 1"),
         ("a\n1.5\n\n2.5\n", "line 3 is blank"),
         ("101,205\n0.5,0.25\n0.75,1.5\n", "a sample or the channels' numbers"),
     ],
@@ -221,6 +230,18 @@ def test_xsens_counters_overflow_and_are_not_channels(read, tick, rate):
 def test_a_counter_with_an_unknown_name_is_not_a_channel(read):
     recording = read("t,Zaehler,a\n" + "".join(f"{n / 10},{n + 7},{n % 3}.5\n" for n in range(20)))
     assert recording.channels == ("a",)
+
+
+def test_a_t_further_along_is_a_time_only_if_it_rises_like_one(read):
+    timed, warm = (
+        "".join(f"{n % 3}.5,{t(n)}\n" for n in range(20)) for t in (lambda n: n / 4, np.sin)
+    )
+    assert (read("a,T\n" + timed).rate, read("a,T\n" + warm).channels) == (4, ("a", "T"))
+
+
+def test_a_file_that_opens_with_a_long_blackout(read):
+    recording = read("a,b\n" + "nan,nan\n" * 600 + "0.5,1\n")
+    assert (recording.channels, recording.data.shape) == (("a", "b"), (601, 2))
 
 
 def test_toa5(read):

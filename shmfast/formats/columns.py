@@ -14,7 +14,7 @@ from shmfast.formats.cells import Cells
 from shmfast.formats.clock import DAY, Clock, Places, Positions, Ticks
 from shmfast.formats.joining import lost_rows
 from shmfast.formats.reading import Reading
-from shmfast.formats.stamps import is_stamp, stamp_cells, stamped_clock
+from shmfast.formats.stamps import is_stamp, respelt, stamp_cells, stamped_clock
 from shmfast.recording import Column, Recording
 
 _TIME_NAME = re.compile(
@@ -30,7 +30,7 @@ _COUNTER_NAME = re.compile(
     re.I,
 )
 _SECONDS = {"ms": 1e-3, "millis": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "micros": 1e-6, "ns": 1e-9}
-_SECONDS |= {"min": 60.0}
+_SECONDS |= {"min": 60.0, "h": 3600.0, "hours": 3600.0}
 # Times counted in days: the counts that fall between 1970 and about 2120, and the date of 0.
 _DAY_COUNTS = [
     (25569, 80000, np.datetime64("1899-12-30", "us")),  # a spreadsheet's
@@ -92,18 +92,18 @@ def table_of(columns: dict[str, Any], units: Sequence[str] | None = None) -> Tab
 
 
 def with_unnamed_clocks(table: Table) -> Table:
-    """Take leading columns that rise as no vibration does out of the channels."""
-    while table.numeric:
-        column, values = table.numeric[0], table.values[:, 0].astype(np.float64)
-        exact = column > 0 or any(role_by_name(table.label(c)[0], c) == "time" for c in table.texts)
-        if not (_is_ramp(values[:1000], exact) and _is_ramp(values, exact)):
-            break
-        table = table._replace(
-            values=table.values[:, 1:],
-            numeric=table.numeric[1:],
-            ticks=table.ticks | {column: values},
-            texts=table.texts | {column: cells.of_values(values)},
-        )
+    """Take out of the channels a leading column, or a T, that rises as no vibration does."""
+    is_timed = any(role_by_name(table.label(c)[0], c) == "time" for c in table.texts)
+    for column in list(table.numeric):
+        n, is_t = table.numeric.index(column), table.label(column)[0] in ("t", "T")
+        values, exact = table.values[:, n], is_timed or (column > 0 and not is_t)
+        if (n == 0 or is_t) and _is_ramp(values[:1000], exact) and _is_ramp(values, exact):
+            table = table._replace(
+                values=np.delete(table.values, n, axis=1),
+                numeric=[c for c in table.numeric if c != column],
+                ticks=table.ticks | {column: values.astype(np.float64)},
+                texts=table.texts | {column: cells.of_values(values)},
+            )
     return table
 
 
@@ -159,13 +159,14 @@ def _is_ramp(values: Ticks, exact: bool) -> bool:
 
 def _clock(table: Table, reading: Reading) -> tuple[Clock | None, list[int]]:
     """What orders the rows, and the columns that it comes from."""
-    first = {c: table.texts[c][0].as_py() for c in sorted(table.texts)}
+    texts = {c: respelt(table.texts[c]) for c in sorted(table.texts)}
+    first = {c: text[0].as_py() for c, text in texts.items()}
     stamps = [c for c, cell in first.items() if is_stamp(cell)]
     # A spreadsheet leaves the time of day out at midnight, so the last row is asked too.
-    if with_hours := [c for c in stamps if ":" in first[c] + table.texts[c][-1].as_py()]:
+    if with_hours := [c for c in stamps if ":" in first[c] + texts[c][-1].as_py()]:
         dates = [c for c in stamps if is_stamp(f"{first[c]} {first[with_hours[0]]}")]
         columns = dates[:1] + with_hours[:1]
-        text = cells.joined([table.texts[c] for c in columns], " ")
+        text = cells.joined([texts[c] for c in columns], " ")
         return stamped_clock(text, table.places, reading.dates), columns
 
     counters = []
@@ -181,6 +182,17 @@ def _clock(table: Table, reading: Reading) -> tuple[Clock | None, list[int]]:
     for column, ticks in counters:
         if (np.diff(ticks) > 0).all():  # a counter that starts again says nothing sure
             return Clock(ticks, None), [column]
+    for column, cell in first.items():
+        is_unread = column not in table.ticks and column not in stamps and re.search(r"\d", cell)
+        if (
+            is_unread
+            and role_by_name(table.label(column)[0], column) == "time"
+            and not reading.rate
+        ):
+            raise ValueError(
+                f"{table.places.name(0)}: {cell[:40]!r} cannot be read as a time; write it like "
+                "2024-03-05 10:00:00.05, or give --rate if no row is skipped"
+            )
     return None, []
 
 

@@ -14,6 +14,7 @@ from shmfast.formats.columns import Table, recording_of, with_unnamed_clocks
 from shmfast.formats.layout import find_layout
 from shmfast.formats.reading import Reading
 from shmfast.formats.rows import LONGEST_LINE, read_table
+from shmfast.formats.variables import is_wide, oriented
 from shmfast.recording import Recording
 
 # Lines searched for the start of the table.
@@ -31,7 +32,11 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
     head = [line for _ in range(_HEAD) if (line := text.readline(LONGEST_LINE))]
     layout = find_layout(head, reading.lost_words)
     table, is_empty = read_table("".join(head[layout.first_line - 1 :]), text, layout)
-    table = with_unnamed_clocks(_without_unused_columns(table))
+    table = _without_unused_columns(table)
+    if not (table.names or table.texts) and (reading.axis or is_wide(table.values)):
+        yield Recording(oriented(table.values[~is_empty], reading.axis))
+        return
+    table = with_unnamed_clocks(table)
     recording = recording_of(table.keeping(_kept_rows(table, is_empty)), reading)
     if not recording.rate and not reading.rate:
         recording.rate = _stated_rate(head[: layout.first_line - 1])

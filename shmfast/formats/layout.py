@@ -27,7 +27,7 @@ _DRESSED = re.compile(
 _INTEGER = re.compile(r"[-+]?\d+")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 _UNIT = re.compile(
-    r"[\[(].*[\])]|[mun\u00b5\ufffd]?[gsv]|gal|sec|counts?|ts|rn|smp|avg|min|max|-?|\w+/s.*"
+    r"[\[(].*[\])]|[mun\u00b5\ufffd]?[gsv]|gal|sec|counts?|ts|rn|smp|avg|min|max|-*|\w+/s.*"
     r"|k?hz|kn|mm|[km]?pa|volts?|deg ?c?|(micro)?strain"
     r"|[\u00b0\ufffd]+c?|[u\u00b5\u03bc][e\u03b5]|%",
     re.I,
@@ -83,6 +83,8 @@ def find_layout(lines: Sequence[str], lost_words: frozenset[str]) -> Layout:
         separator = _settle_commas(_filled_rows(lines, 0, ",", lost_words), separator)
     rows = _filled_rows(lines, 0, separator, lost_words)
     width = _width(rows)
+    if separator == " ":
+        rows = _with_whole_names(rows, width)
     is_whole = [len(cells) >= width for _, cells in rows]
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
 
@@ -91,16 +93,12 @@ def find_layout(lines: Sequence[str], lost_words: frozenset[str]) -> Layout:
     first = next(
         (n for n, (_, cells) in enumerate(rows) if is_whole[n] and _is_data(cells, kinds)), None
     )
-    if first is None or not any(is_number(cell) for _, cells in rows[first:] for cell in cells):
+    if first is None or not any(
+        is_number(cell) or cell.lower() == "nan" for _, cells in rows[first:] for cell in cells
+    ):
         raise ValueError(f"there is no table of numbers in it, up to line {len(lines)}")
     numeric = [kind == "number" for kind in kinds]
-    names: list[str] | None
-    units: list[str] | None
-    if rows[0][1][0] == "TOA5" and first >= 3:  # Campbell's: the station, names, units, statistics
-        names, units = rows[1][1][:width], rows[2][1][:width]
-    else:
-        used = [column for column in range(1, width) if any(r[column] for _, r in rows[first:])]
-        names, units = _header(rows[:first], numeric, used)
+    names, units = _labels(rows[:first], rows[first:], numeric, separator)
     if names is None and _is_numbered_header(rows[first:], numeric):
         names, first = rows[first][1][:width], first + 1
     for column, name in enumerate(names or ()):
@@ -124,10 +122,26 @@ def _filled_rows(lines: Sequence[str], top: int, separator: str, lost: frozenset
     return rows
 
 
+def _with_whole_names(rows: list[Row], width: int) -> list[Row]:
+    """Between spaces, the words of a header do not always fall one to a column."""
+    run = _last_run(rows)
+    is_dated = bool(run) and width > 2 and is_stamp(" ".join(run[0][:2]))
+    result = []
+    for line, cells in rows:
+        if not any(_looks_like_number(cell) or is_stamp(cell) for cell in cells[-2:]):
+            cells = cells[1:] if cells[0] in ("#", "%") and cells[1:] else cells
+            if len(cells) != width:  # a unit in brackets belongs to the name before it
+                cells = re.sub(r"\0(?=[\[(])", " ", "\0".join(cells)).split("\0")
+            if is_dated and len(cells) == width - 1:
+                cells = [cells[0], "", *cells[1:]]
+        result.append((line, cells))
+    return result
+
+
 def _share_of_data(rows: Sequence[Row]) -> float:
     cells = [c for _, row in rows[-_JUDGED_ROWS:] for c in row if c.lower() not in LOST]
-    if not any(map(is_number, cells)):
-        return 0
+    if not any(map(is_number, cells)):  # a blackout may fill all the lines that are judged
+        return 0.5 * any(cell.lower() == "nan" for _, row in rows[-1:] for cell in row)
     # In a short file the header would outweigh the rows.
     cells = [cell for cell in cells if not cell[0].isalpha()]
     return sum(_looks_like_number(cell) or is_stamp(cell) for cell in cells) / len(cells)
@@ -183,6 +197,26 @@ def _is_data(cells: Sequence[str], kinds: Sequence[str]) -> bool:
         c.strip("-") for c, kind in zip(cells, kinds, strict=False) if kind != "text"
     )
     return says_something and all(fits)
+
+
+def _labels(
+    above: Sequence[Row], data: Sequence[Row], numeric: Sequence[bool], separator: str
+) -> tuple[list[str] | None, list[str] | None]:
+    """The columns' names and units."""
+    width = len(numeric)
+    if (
+        len(above) >= 3 and above[0][1][0] == "TOA5"
+    ):  # Campbell's: station, names, units, statistics
+        return above[1][1][:width], above[2][1][:width]
+    used = [column for column in range(1, width) if any(cells[column] for _, cells in data)]
+    names, units = _header(above, numeric, used)
+    is_cut = names and any(cells[width:] and cells[1:width] == names[1:] for _, cells in above)
+    if is_cut and separator == " ":
+        raise ValueError(
+            f"its header has more words than its {width} columns; "
+            "put quotes around names with spaces, or separate the columns with commas"
+        )
+    return names, units
 
 
 def _header(

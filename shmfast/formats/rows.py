@@ -19,7 +19,7 @@ from shmfast.formats import cells
 from shmfast.formats.cells import Cells
 from shmfast.formats.clock import Places, Ticks
 from shmfast.formats.columns import Table, role_by_name
-from shmfast.formats.layout import MARKER_HINT, Layout, Row, split_rows
+from shmfast.formats.layout import MARKER_HINT, Layout, Row, is_number, split_rows
 
 _BLOCK_CHARACTERS = 1 << 20
 LONGEST_LINE = 1 << 20
@@ -69,7 +69,7 @@ def read_table(head: str, rest: TextIO, layout: Layout) -> tuple[Table, npt.NDAr
 
 def _bare(unit: str) -> str:
     unit = unit[1:-1] if unit[:1] + unit[-1:] in ("[]", "()") else unit
-    return "" if unit == "-" else unit
+    return unit if unit.strip("-") else ""
 
 
 def _blocks(head: str, rest: TextIO) -> Iterator[tuple[str, bool]]:
@@ -168,6 +168,8 @@ def _whole_rows(text: str, first_line: int, is_last: bool, layout: Layout) -> It
                 yield line, [""] * width
         elif (row[0][:1] == "#" and row[0].lower() not in layout.lost) or row[:width] in headers:
             continue
+        elif short and len(row) == 1 < width and not is_number(row[0]):
+            continue  # a footer of several lines
         elif short:
             break
         elif "".join(row[width:]).strip() and not layout.has_comments:

@@ -31,6 +31,14 @@ _STAMP = (
     r"(?:(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+|:\d\d\d)?))?"
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?$"
 )
+_SPELLINGS = [
+    (
+        r"^(19[789]\d|20\d\d)-?([01]\d)-?([0-3]\d)"
+        r"[T_ -]?([012]\d)[-:]?([0-5]\d)[-:]?([0-5]\d)(\D.*)?$",
+        r"\1-\2-\3T\4:\5:\6\7",
+    ),
+    (r"^\d+ days? ", ""),  # pandas' durations
+]
 _match = re.compile(_STAMP).match
 
 
@@ -38,6 +46,15 @@ def is_stamp(cell: str) -> bool:
     """Whether this is a date, a time of day, or both."""
     found = _match(cell)
     return found is not None and bool(found["date"] or found["hour"])
+
+
+def respelt(texts: Cells) -> Cells:
+    """A column of times that lack the usual marks, in ISO 8601. Any other is left as it is."""
+    first = texts[0].as_py()
+    for pattern, replacement in _SPELLINGS:
+        if not is_stamp(first) and re.match(pattern, first):
+            return pc.replace_substring_regex(texts, pattern, replacement)
+    return texts
 
 
 def stamped_clock(stamps: Cells, places: Places, order: str | None) -> Clock:

@@ -82,6 +82,12 @@ def recordings_in(variables: Variables, reading: Reading) -> Iterator[Recording]
             yield _described(vectors.get(name, samples[name]), name, variables, reading)
 
 
+def is_wide(array: npt.NDArray[Any]) -> bool:
+    """Whether a matrix has too many columns for its rows to be taken for the samples unasked."""
+    rows, columns = array.shape
+    return bool(rows and columns > max(rows, _FEW_CHANNELS))
+
+
 def oriented(
     array: npt.NDArray[Any], axis: int | None, is_certain: bool = False
 ) -> npt.NDArray[Any]:
@@ -89,7 +95,7 @@ def oriented(
     if array.ndim != 2:
         return array
     rows, columns = array.shape
-    if axis is None and columns > max(rows, _FEW_CHANNELS) and rows and not is_certain:
+    if axis is None and is_wide(array) and not is_certain:
         raise ValueError(
             f"its array of {rows} x {columns} has more columns than rows; give --axis 1 if it "
             f"holds {rows} channels, or --axis 0 if it holds {columns}"

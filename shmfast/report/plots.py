@@ -19,7 +19,7 @@ WIDTH = 1100
 # The least share of a cell that earns each shade. Any loss at all shows.
 _SHADES = ((1e-12, 0.22), (0.05, 0.4), (0.25, 0.65), (0.75, 1.0))
 _LONGEST_LABEL = 30
-_CHARACTER = 7.2
+_CHARACTER = 8.0  # a wide estimate, for names in capitals
 
 
 class Frame(NamedTuple):

@@ -1,7 +1,7 @@
 """Searches for better values of kernels/tiles.py on this GPU: python -m benchmarks.gpu_tune
 
-Candidates nearest to today's tiles go first, so a second run after an edit searches further. They
-compile in parallel, and each is then checked and timed alone, in its place in the network.
+The search tries what is nearest to the best tiles so far. Candidates compile in parallel, and each
+is then checked and timed alone, in its place in the network. A new table is printed last.
 """
 
 from __future__ import annotations
@@ -11,12 +11,12 @@ import functools
 import itertools
 import multiprocessing
 import os
+import queue
 import time
-from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from multiprocessing.pool import Pool
+from typing import Any
 from unittest import mock
 
 import torch
@@ -50,27 +50,43 @@ CHOICES = {
 _OF_HAT = ("embed", "flash_attention", "encoder_layer")
 
 
-class Candidate(NamedTuple):
-    kernel: str
-    column: int
-    tiles: Tiles
+def distance(kernel: str, one: Tiles, other: Tiles) -> int:
+    """Doubling both size and warps is one step, since it leaves a warp's work as it is."""
+    steps = [
+        abs(choices.index(a) - choices.index(b))
+        for choices, a, b in zip(CHOICES[kernel], one, other, strict=True)
+    ]
+    return sum(steps) - steps[0] * (one.size * other.warps == other.size * one.warps)
+
+
+class Search:
+    """For one entry of the table."""
+
+    def __init__(self, kernel: str, column: int) -> None:
+        self.kernel, self.column = kernel, column
+        self.added = {Tiles(*TILES[kernel][column]): 0.0}  # microseconds, beside today's tiles
+        self.refused: dict[Tiles, str] = {}
+        self.untried = {Tiles(*each) for each in itertools.product(*CHOICES[kernel])} - {self.best}
 
     @property
-    def distance(self) -> int:
-        """From today's tiles. Doubling both size and warps leaves a warp's work as it is."""
-        now = Tiles(*TILES[self.kernel][self.column])
-        steps = [
-            abs(choices.index(ours) - choices.index(theirs))
-            for choices, ours, theirs in zip(CHOICES[self.kernel], self.tiles, now, strict=True)
-        ]
-        same_load = self.tiles.size * now.warps == now.size * self.tiles.warps
-        return sum(steps) - steps[0] * same_load
+    def best(self) -> Tiles:
+        return min(self.added, key=self.added.__getitem__)
 
+    def nearest(self) -> tuple[int, Tiles]:
+        best = self.best
+        return min((distance(self.kernel, best, tiles), tiles) for tiles in self.untried)
 
-def candidates(kernels: list[str], columns: list[int]) -> Iterator[Candidate]:
-    for kernel, column in itertools.product(kernels, columns):
-        for tiles in itertools.product(*CHOICES[kernel]):
-            yield Candidate(kernel, column, Tiles(*tiles))
+    def record(self, tiles: Tiles, outcome: float | str) -> None:
+        if isinstance(outcome, str):
+            self.refused[tiles] = outcome
+        else:
+            self.added[tiles] = outcome
+
+    def __str__(self) -> str:
+        ranked = sorted(self.added.items(), key=lambda item: item[1])
+        lines = [f"{tuple(tiles)} {added:+.1f} µs" for tiles, added in ranked]
+        lines += [f"{tuple(tiles)} {reason}" for tiles, reason in self.refused.items()]
+        return "\n  ".join([f"{self.kernel}, column {self.column}", *lines])
 
 
 _gpu: AbstractContextManager[Any]  # a lock, held while a process times
@@ -99,29 +115,25 @@ def _time(plan: Plan) -> tuple[float, torch.Tensor]:
     return replay_seconds(capture(in_turn * 3, plan.x.device)) / 3, plan.output.clone()
 
 
-def _try(candidate: Candidate) -> tuple[Candidate, float | str]:
+def _try(kernel: str, column: int, tiles: Tiles) -> float | str:
     """The microseconds that a candidate adds to one block, or why it will not do."""
-    kernel, column, tiles = candidate
     planner, today = _today(kernel in _OF_HAT, column)
-    try:
-        with mock.patch.dict(TILES, {kernel: [*TILES[kernel]]}):
-            TILES[kernel][column] = tiles
-            plan = planner.plan(today.x.shape)
-        for launch in plan.launches:
-            compiled = launch.compile()
-            if launch.tiles == tiles and launch.name == kernel:
-                if compiled.metadata.shared > MOST_SHARED_MEMORY:
-                    return candidate, "shared memory"
-                if compiled.n_spills:
-                    return candidate, "spills"
-        with _gpu:
-            before, expected = _time(today)
-            after, output = _time(plan)
-            error = ((output - expected).norm() / expected.norm()).item()
-    except Exception as failure:
-        return candidate, type(failure).__name__
+    with mock.patch.dict(TILES, {kernel: [*TILES[kernel]]}):
+        TILES[kernel][column] = tiles
+        plan = planner.plan(today.x.shape)
+    for launch in plan.launches:
+        compiled = launch.compile()
+        if launch.tiles == tiles and launch.name == kernel:
+            if compiled.metadata.shared > MOST_SHARED_MEMORY:
+                return "shared memory"
+            if compiled.n_spills:
+                return "spills"
+    with _gpu:
+        before, expected = _time(today)
+        after, output = _time(plan)
+        error = ((output - expected).norm() / expected.norm()).item()
     right = error < TOLERANCES["float16" if column < 2 else "float32"]
-    return candidate, 1e6 * (after - before) if right else "WRONG RESULT"
+    return 1e6 * (after - before) if right else "WRONG RESULT"
 
 
 def main() -> None:
@@ -132,23 +144,33 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=min(os.cpu_count() or 1, 16))
     args = parser.parse_args()
     deadline, spawn = time.monotonic() + args.seconds, multiprocessing.get_context("spawn")
-    wanted = sorted(candidates(args.kernels, args.columns), key=lambda each: each.distance)
+    searches = [Search(*entry) for entry in itertools.product(args.kernels, args.columns)]
+    finished: queue.SimpleQueue[tuple[Search, Tiles, float | str]] = queue.SimpleQueue()
 
-    found: dict[tuple[str, int], list[tuple[float | str, Tiles]]] = defaultdict(list)
-    with spawn.Pool(args.processes, _start, (spawn.Lock(),)) as pool:
-        results = pool.imap_unordered(_try, [each for each in wanted if each.distance])
-        with suppress(StopIteration, multiprocessing.TimeoutError):
-            while True:
-                (kernel, column, tiles), outcome = results.next(deadline - time.monotonic())
-                found[kernel, column].append((outcome, tiles))
+    def start_one(pool: Pool) -> bool:
+        search = min((s for s in searches if s.untried), key=lambda s: s.nearest()[0], default=None)
+        if search is not None:
+            _, tiles = search.nearest()
+            search.untried.remove(tiles)
 
-    for (kernel, column), outcomes in sorted(found.items()):
-        timed = sorted(each for each in outcomes if isinstance(each[0], float))
-        print(f"{kernel}, column {column}, now {TILES[kernel][column]}")
-        for outcome, tiles in timed + [each for each in outcomes if each not in timed]:
-            print(
-                f"  {tuple(tiles)}", outcome if isinstance(outcome, str) else f"{outcome:+.1f} µs"
-            )
+            def done(outcome: float | str | BaseException) -> None:
+                known = outcome if isinstance(outcome, float | str) else type(outcome).__name__
+                finished.put((search, tiles, known))
+
+            pool.apply_async(_try, (search.kernel, search.column, tiles), {}, done, done)
+        return search is not None
+
+    with spawn.Pool(args.processes, _start, (spawn.Lock(),)) as pool, suppress(queue.Empty):
+        running = sum(start_one(pool) for _ in range(args.processes))
+        while running and (left := deadline - time.monotonic()) > 0:
+            search, tiles, outcome = finished.get(timeout=left)
+            search.record(tiles, outcome)
+            running += start_one(pool) - 1
+
+    for search in searches:
+        print(search)
+        TILES[search.kernel][search.column] = search.best
+    print("{", *(f'    "{k}": {list(map(tuple, row))},' for k, row in TILES.items()), "}", sep="\n")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 file(STRINGS shmfast/__init__.py version REGEX "^__version__")
 string(REGEX MATCH "[0-9]+(\\.[0-9]+)*" version "${version}")
 project(shmfast VERSION ${version} LANGUAGES CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS shmfast/__init__.py)
 
 option(SHMFAST_PYTHON "Build the Python extension in place of libshmfast" OFF)
 option(SHMFAST_TESTS "Build the native test program, and treat warnings as errors" OFF)

@@ -167,6 +167,16 @@ def test_the_example_through_the_cmake_package(installed, prefix, exports, tmp_p
     check_example([program], exports, tolerance=0)
 
 
+def test_running_out_of_memory_is_an_error_and_not_an_abort(installed, exports, tmp_path):
+    program, outcomes = compiled_example("cc", installed, tmp_path), set()
+    for megabytes in range(8, 40):
+        command = ["prlimit", f"--as={megabytes << 20}", program, exports / "hat", "10"]
+        done = subprocess.run(command, input="1 2 " * 250, capture_output=True, text=True)
+        assert done.returncode >= 0, done.stderr
+        outcomes.add(done.stderr)
+    assert "embed: there is not enough memory\n" in outcomes
+
+
 @on_x86
 def test_the_example_on_an_emulated_x86_without_avx(installed, exports, tmp_path):
     program = compiled_example("cc", installed, tmp_path)

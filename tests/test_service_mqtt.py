@@ -13,7 +13,7 @@ from shmfast.service.config import Broker
 from shmfast.service.metrics import Tally
 from shmfast.streaming import Stream
 
-from helpers import EXAMPLES
+from helpers import DATA, EXAMPLES
 from mqtt_helpers import (
     MODEL,
     NAMES,
@@ -215,7 +215,8 @@ def test_both_queues_are_bounded_and_count_what_they_drop(mosquitto, started, mo
 @pytest.mark.soak
 def test_a_day_at_full_speed_leaves_memory_flat(mosquitto, serve, started):
     """Each hour loses, repeats, reorders and garbles packets; one sensor dies for half of it."""
-    service = serve(mosquitto.table, input="wait = 30", output="block = 128", diagnosis="")
+    hat = f"model = '{DATA / 'hat_v1.safetensors'}'"
+    service = serve(mosquitto.table, input="wait = 30", output="block = 128", diagnosis=hat)
     peer, rng = started(Peer(mosquitto)), np.random.default_rng(0)
     hour = np.resize(TRUTH, (72_000, 6))
     sent, memory, topics = Counter(), [], Counter()

@@ -21,9 +21,9 @@ static_assert(SHMFAST_FAULT_COUNT == kFaults);
 // Fixed, so that running out of memory can be reported too.
 thread_local char error_message[1024];
 
-shmfast_status fail(shmfast_status status, const char* path, const char* message) {
-  std::snprintf(error_message, sizeof error_message, "%.700s%s%s", path ? path : "",
-                path ? ": " : "", message);
+shmfast_status fail(shmfast_status status, const char* subject, const char* message) {
+  std::snprintf(error_message, sizeof error_message, "%.700s%s%s", subject ? subject : "",
+                subject ? ": " : "", message);
   return status;
 }
 
@@ -38,7 +38,9 @@ shmfast_status guarded(const Body& body, const char* path = nullptr) {
     return fail(SHMFAST_ERROR_ARGUMENT, nullptr, error.what());
   } catch (const std::bad_alloc&) {
     return fail(SHMFAST_ERROR_RESOURCES, nullptr, "there is not enough memory");
-  } catch (const std::exception& error) {  // a thread could not start
+  } catch (const std::system_error& error) {
+    return fail(SHMFAST_ERROR_RESOURCES, "cannot start a thread", error.what());
+  } catch (const std::exception& error) {
     return fail(SHMFAST_ERROR_RESOURCES, nullptr, error.what());
   }
 }

@@ -37,7 +37,9 @@ class Broker:
     client_id: str | None = None
 
     def __post_init__(self) -> None:
-        if not self.host or "/" in self.host or self.host.count(":") == 1:
+        if not self.host:
+            raise ValueError("broker.host is empty, and has no default")
+        if "/" in self.host or self.host.count(":") == 1:
             raise ValueError("broker.host must be a bare name or address; the port has its own key")
         if self.tls is False and (self.ca_file or self.cert_file):
             raise ValueError("broker.tls is false, so it can take no certificates")
@@ -150,8 +152,8 @@ def _built(kind: type[Table], table: dict[str, Any], prefix: str, folder: Path) 
 # For each type of setting, TOML's types for it, and their name in a message.
 _WRITTEN: dict[Any, tuple[tuple[type, ...], str]] = {
     bool: ((bool,), "true or false"),
-    int: ((int,), "a whole number"),
-    float: ((int, float), "a number"),
+    int: ((int,), "a whole number, without quotes"),
+    float: ((int, float), "a number, without quotes"),
     str: ((str,), "text in quotes"),
     Path: ((str,), "a path in quotes"),
 }

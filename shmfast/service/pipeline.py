@@ -7,7 +7,7 @@ from functools import partial
 
 from shmfast.api import load
 from shmfast.architecture import HAT_RATE
-from shmfast.recording import same_rate, same_unit
+from shmfast.recording import RATE_TOLERANCE, same_rate, same_unit
 from shmfast.service import cpsens
 from shmfast.service.alignment import Aligner
 from shmfast.service.blocks import BlockRepairer, Publish
@@ -51,7 +51,7 @@ class Pipeline:
         )
         self._repairer = BlockRepairer(new_stream, names, rate, config.output, publish, tally)
         self._diagnoser = None
-        if config.diagnosis.enabled and rate < HAT_RATE:
+        if config.diagnosis.enabled and rate * (1 + RATE_TOLERANCE) < HAT_RATE:
             log.warning("there will be no diagnoses, which need at least %g Hz", HAT_RATE)
         elif config.diagnosis.enabled:
             self._diagnoser = PeriodDiagnoser(config, rate, publish, tally)

@@ -3,20 +3,23 @@ PYTHON ?= python3
 DEV := .venv
 DEMO := .venv-demo
 NATIVE := pyproject.toml setup.py CMakeLists.txt $(shell find csrc -type f)
-CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
+CXX_FILES := $(shell find csrc examples tests -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu')
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 
-.PHONY: demo test test-slow lint format bench clean
+.PHONY: demo test test-slow soak lint format bench clean
 
 demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/demo.py build/demo.png
 
 test: $(DEV)/installed
-	$(IN_DEV) pytest
+	$(IN_DEV) pytest -n 2 --dist loadfile
 
 # Needs the programs that .ci/run installs.
 test-slow: $(DEV)/installed build/triton-3.6
-	$(IN_DEV) pytest -m slow -n 2 --dist loadgroup --durations=10
+	$(IN_DEV) pytest -m "slow and not soak" -n 2 --dist loadgroup --durations=10
+
+soak: $(DEV)/installed
+	$(IN_DEV) pytest -m soak
 
 lint: $(DEV)/installed
 	$(IN_DEV) ruff check .

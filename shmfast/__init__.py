@@ -4,13 +4,17 @@ from typing import TYPE_CHECKING, Any
 
 from shmfast.api import compile, load, save
 from shmfast.architecture import FAULTS
+from shmfast.diagnosis import Verdict, diagnose, mark_faulty
 from shmfast.engine import Engine
 from shmfast.errors import BackendUnavailableError, ModelFileError, SelfCheckError, require
+from shmfast.evaluation import evaluate
 from shmfast.formats import read, write
+from shmfast.linear import LinearModel, fit_linear
 from shmfast.metadata import Scaling
 from shmfast.preparation import prepare_for_hat
 from shmfast.recording import Recording
-from shmfast.repairing import repair
+from shmfast.repairing import Repaired, repair
+from shmfast.streaming import Stream
 
 if TYPE_CHECKING:
     from shmfast.reference.hat import HAT as HAT
@@ -23,12 +27,20 @@ __all__ = [
     "FAULTS",
     "BackendUnavailableError",
     "Engine",
+    "LinearModel",
     "ModelFileError",
     "Recording",
+    "Repaired",
     "Scaling",
     "SelfCheckError",
+    "Stream",
+    "Verdict",
     "compile",
+    "diagnose",
+    "evaluate",
+    "fit_linear",
     "load",
+    "mark_faulty",
     "prepare_for_hat",
     "read",
     "repair",

@@ -28,6 +28,8 @@ _HIDDEN_SHARE = 0.02
 _MOST_OVERLAYS = 24
 # Longer runs are gaps, and shorter ones are scattered loss.
 _SCATTERED = 16
+# The scattered samples of a channel that a trial needs, however many its rows have already lost.
+_LITTLE = 32
 _LOUDNESS_ROWS = 256
 _ENOUGH_SAMPLES = 4
 
@@ -134,7 +136,8 @@ def _thinned(pattern: Mask, lost: Mask, rng: np.random.Generator) -> Doubles:
         return mask & (run_lengths(mask) <= _SCATTERED)
 
     short = scattered(pattern)
-    kept = np.clip(1 - scattered(lost).sum() / max(short.sum(), 1), 0.125, 1)
+    least = np.clip(_LITTLE * short.shape[1] / max(short.sum(), 1), 0.125, 0.3)
+    kept = np.clip(1 - scattered(lost).sum() / max(short.sum(), 1), least, 1)
     if short.sum() < _HIDDEN_SHARE * 2 * short.size:
         kept = 1
     chances = rng.random(pattern.shape)

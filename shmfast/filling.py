@@ -34,6 +34,7 @@ class _Method(Protocol):
     def preview(self, signal: Samples, columns: Sequence[int]) -> None: ...
     def push(self, block: Samples) -> Doubles: ...
     def finish(self) -> Doubles: ...
+    def restart(self) -> None: ...
 
 
 def opened(model: AnyModel | PathLike) -> AnyModel:
@@ -81,18 +82,24 @@ class Filler:
         return cls(LinearFiller(model, longest_gap), longest_gap)
 
     def _restart(self) -> None:
+        self._method.restart()
         self._lost = np.empty((0, self.channels), bool)  # of the rows not yet returned
         self._ready = np.empty((0, self.channels))  # the first of those, from the method
         self._returned = self._dark_rows = 0
 
     def push(self, block: Samples) -> Block:
         self._lost = np.concatenate([self._lost, np.isnan(block)])
-        return self._release(self._method.push(block), ended=False)
+        try:
+            return self._release(self._method.push(block), ended=False)
+        except BaseException:
+            self._restart()
+            raise
 
     def finish(self) -> Block:
-        block = self._release(self._method.finish(), ended=True)
-        self._restart()
-        return block
+        try:
+            return self._release(self._method.finish(), ended=True)
+        finally:
+            self._restart()
 
     def fill(self, data: Samples, columns: Sequence[int]) -> tuple[Samples, Mask]:
         """A whole signal, whose `columns` are the model's channels, and what was filled in it."""
@@ -132,6 +139,10 @@ class _Network:
     def __init__(self, engine: Engine) -> None:
         self._overlap = OverlapFiller(engine)
         self.channels, self.delay = self._overlap.channels, self._overlap.window
+        self.restart()
+
+    def restart(self) -> None:
+        """The overlap starts afresh by itself, after its end or an error."""
         self._recent = np.empty((0, self.channels))
 
     def preview(self, signal: Samples, columns: Sequence[int]) -> None:
@@ -141,9 +152,7 @@ class _Network:
         return self._held(self._overlap.push(block))
 
     def finish(self) -> Doubles:
-        final = self._held(self._overlap.finish())
-        self._recent = self._recent[:0]
-        return final
+        return self._held(self._overlap.finish())
 
     def _held(self, final: Doubles) -> Doubles:
         done = 0

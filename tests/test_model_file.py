@@ -1,3 +1,7 @@
+import pickle
+from dataclasses import replace
+from unittest import mock
+
 import numpy as np
 import pytest
 import safetensors
@@ -5,10 +9,12 @@ import safetensors.numpy
 import torch
 
 import shmfast
+from shmfast import cli
+from shmfast.linear import LinearModel, fit_linear
 from shmfast.model_file import read_model, write_model
 
 from conformance import CASES, TOLERANCES
-from helpers import DATA
+from helpers import DATA, EXAMPLES
 from published_stand_in import StandIn
 
 
@@ -101,6 +107,48 @@ def test_foreign_files(model, path):
         shmfast.load(path)
     torch.save(model.state_dict(), path)
     with pytest.raises(shmfast.ModelFileError, match="PyTorch checkpoint"):
+        shmfast.load(path)
+
+
+def test_a_linear_model_is_saved_whole(path):
+    rows = shmfast.Recording(np.load(EXAMPLES / "palisaden_damaged.npy")[:3000], 20, list("abcdef"))
+    fitted = fit_linear(rows)
+    shmfast.save(fitted, path, units="g")
+    loaded = pickle.loads(pickle.dumps(shmfast.load(path)))
+    assert (loaded.channels, loaded.units, loaded.rate) == (tuple("abcdef"), ("g",) * 6, 20)
+    assert loaded.trained_on == fitted.trained_on
+    assert np.array_equal(shmfast.repair(rows, loaded).data, shmfast.repair(rows, fitted).data)
+
+
+def test_a_linear_file_of_format_version_2_opens(capsys):
+    # It learned two tones and their sum.
+    tones = np.sin(np.arange(600)[:, None] * [0.5, 1.3])
+    truth = np.column_stack([tones, tones.sum(axis=1)]) + np.array([0, 0, 9.81])
+    recording = shmfast.Recording(truth * [np.nan, 1, 1], 10, list("xyz"), "g")
+    fixed = shmfast.repair(recording, DATA / "linear_v2.safetensors")
+    assert np.abs(fixed.data - truth).max() < 0.1
+    assert cli.main(["info", str(DATA / "linear_v2.safetensors")]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "kind linear sensors 3" in printed
+    assert "trained on 2,000 samples self-test passed" in printed
+
+
+def test_what_a_linear_model_cannot_do(path):
+    linear = DATA / "linear_v2.safetensors"
+    with pytest.raises(shmfast.ModelFileError, match="is a linear model"):
+        read_model(linear)
+    with pytest.raises(ValueError, match="runs on the CPU"):
+        shmfast.load(linear, backend="triton")
+    with pytest.raises(ValueError, match="takes no scaling"):
+        shmfast.save(shmfast.load(linear), path, scaling="none")
+
+
+def test_load_runs_a_linear_models_self_test(path):
+    linear = shmfast.load(DATA / "linear_v2.safetensors")
+    answer = linear.self_test()
+    with mock.patch.object(LinearModel, "self_test", return_value=answer):
+        shmfast.save(replace(linear, whitening=np.eye(len(linear.whitening))), path)
+    with pytest.raises(shmfast.SelfCheckError):
         shmfast.load(path)
 
 

@@ -121,8 +121,8 @@ def test_a_dropped_packet_is_filled_and_a_long_blackout_stays_lost(palisaden):
     data[200:202] = data[1000:2000] = np.nan
     fixed = shmfast.repair(Recording(data), palisaden)
     assert relative_error(fixed.data[200:202], TRUTH[200:202]) < 0.8
-    assert np.isnan(fixed.data[1256:1744]).all()
-    assert not fixed.filled[1256:1744].any()
+    assert np.isnan(fixed.data[1000:2000]).all()
+    assert fixed.filled.sum() == 2 * 6
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ import numpy as np
 from shmfast.samples import Doubles, Mask
 
 _COUNT = 3
-# A main peak has at least this many times the power of the valleys around it.
-_PROMINENCE = 3.0
+# A main peak has at least this many times the power of the valleys around it, and this share of
+# the strongest one's.
+_PROMINENCE, _WEAKEST = 3.0, 1e-3
 # How far, as a share of its frequency, a peak is looked for after the repair.
 _SEARCH = 0.05
 
@@ -23,6 +24,7 @@ class Peaks:
         self._truth = self._spectra(truth)
         power = self._truth.sum(axis=1)
         bins, _ = signal.find_peaks(_logarithm(power), prominence=math.log(_PROMINENCE))
+        bins = bins[power[bins] >= _WEAKEST * power[bins].max(initial=0)]
         self._bins = np.sort(bins[np.argsort(-power[bins])[:_COUNT]])
         # In cycles a sample.
         self.frequencies = np.array([_summit(power, n) for n in self._bins]) / self._segment

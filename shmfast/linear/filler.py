@@ -37,16 +37,19 @@ class LinearFiller:
         def whole_spacings(rows: int) -> int:
             return -(-rows // model.spacing) * model.spacing
 
-        self._ahead = whole_spacings(max(model.longest_gap + 2 * model.order, 4 * model.order, 1))
+        self._reach = max(model.longest_gap + 2 * model.order, 4 * model.order, 1)
+        ahead = whole_spacings(self._reach)
         hop = _SHORTEST_HOP if baseline is None else _KNOWN_HOP_VALUES // model.sensors
-        self._hop = whole_spacings(max(hop, self._ahead))
-        self.delay = self._hop + self._ahead
-        # Blackouts that will be discarded are not solved, where the look-ahead can tell.
-        self._longest_gap = longest_gap if longest_gap < self._ahead else np.inf
+        self._hop = whole_spacings(max(hop, ahead))
+        self.delay = self._hop + ahead
+        # A blackout that will be discarded is not solved. Of one that is wanted though it is out of
+        # the model's reach, only the ends are, and the baseline serves for its middle.
+        self._longest_gap = min(longest_gap, self._reach)
+        self._ends = self._reach // 2 if longest_gap >= self._reach else 0
         self._varying = model.scales > 0
-        self._restart()
+        self.restart()
 
-    def _restart(self) -> None:
+    def restart(self) -> None:
         self._waiting = np.empty((0, self.channels))
         self._settled = np.empty((0, self.channels))  # less their baseline
         self._joint = np.full(self.channels, np.nan)  # their baseline's next value
@@ -79,10 +82,8 @@ class LinearFiller:
         return np.concatenate(final)
 
     def finish(self) -> Doubles:
-        """Return the remaining samples, and start afresh."""
-        final = self._settle(len(self._waiting)) if len(self._waiting) else self._waiting
-        self._restart()
-        return final
+        """Return the remaining samples."""
+        return self._settle(len(self._waiting)) if len(self._waiting) else self._waiting
 
     @one_thread()
     def _settle(self, count: int) -> Doubles:
@@ -117,19 +118,21 @@ class LinearFiller:
         stretch = 2 * self._model.order + 16
         sums = lost[count - 1 :, self._varying].cumsum(axis=0)
         screens = np.flatnonzero((sums[stretch:] - sums[:-stretch]).max(axis=1) <= stretch / 2)
-        return count + int(screens[0]) + stretch if len(screens) else len(lost)
+        ahead = int(screens[0]) + stretch if len(screens) else len(lost)
+        return count + min(ahead, self._reach + 1)
 
     def _solved(self, vibration: Doubles, scales: Doubles) -> Doubles:
         """With its lost samples filled, but for blackouts that will be discarded."""
         rows = np.concatenate([self._settled, vibration])
         used = np.where(scales > 0, scales, np.nan)[self._varying]  # a stuck channel counts as lost
         scaled, skipped = rows[:, self._varying] / used, 0
-        if self._dark_rows > self._longest_gap:
+        if self._dark_rows > self._longest_gap and not self._ends:
             alive = ~np.isnan(vibration).all(axis=1)
             skipped = len(self._settled) + int(alive.argmax()) if alive.any() else len(rows)
         scaled, wild = scaled[skipped:], excursions(scaled[skipped:])
+        trusted = np.where(wild, np.nan, scaled)
         filled = fill_between_blackouts(
-            self._model.precision, np.where(wild, np.nan, scaled), self._longest_gap, self._recent
+            self._model.precision, trusted, self._recent, self._longest_gap, self._ends
         )
         # A channel's own lost samples do follow its excursion.
         strayed = np.flatnonzero(wild.any(axis=0))
@@ -139,12 +142,13 @@ class LinearFiller:
 
 
 def fill_between_blackouts(
-    precision: Precision, window: Doubles, longest_gap: float, recent: Factors
+    precision: Precision, window: Doubles, recent: Factors, longest_gap: float, ends: int = 0
 ) -> Doubles:
-    """Blackouts over `longest_gap` rows stay NaN, and the stretches between are filled apart."""
+    """Blackouts over `longest_gap` rows stay NaN, but for `ends` rows at each end."""
     starts, stops = runs(dark_rows(np.isnan(window)))
     long = stops - starts > longest_gap
     filled = np.full(window.shape, np.nan)
-    for start, stop in zip([0, *stops[long]], [*starts[long], len(window)], strict=True):
+    firsts, lasts = [0, *(stops[long] - ends)], [*(starts[long] + ends), len(window)]
+    for start, stop in zip(firsts, lasts, strict=True):
         filled[start:stop] = precision.fill(window[start:stop], recent)
     return filled

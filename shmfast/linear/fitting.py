@@ -29,6 +29,7 @@ _STEP = 64
 _ROUNDS = ((30, 1 / 8), (10, 1 / 4), (3, 1 / 2), (1, 1), (0, 1))
 # Longer blackouts are left out of the fit: they tell nothing, and are costly to fill.
 _BRIDGED = 16
+# Lost samples solved at once, which take some kilobytes each.
 _FILLED_VALUES = 1 << 15
 # A blackout is worth filling while this share of its power, at most, is missed.
 _MISSED = 0.85
@@ -70,7 +71,8 @@ class Fit:
         vibrations = [p - b.between(0, len(p)) for p, b in zip(parts, baselines, strict=True)]
         scales = _scales(vibrations, baselines)
         # A dropped packet is always filled, and its expected error says how well.
-        packet = min(max(32, round(rate or 0)), LONGEST_GAP)
+        packet = max(32, round(rate or 0))
+        affordable = min(_FILLED_VALUES // channels, LONGEST_GAP)
         self.model = LinearModel(np.empty((0, 0)), offsets, 0 * scales, spacing, LONGEST_GAP)
         if not scales.any():
             return
@@ -90,7 +92,7 @@ class Fit:
         whitening = regression.whitening(
             self._covariance(self._products), self._channels, self._choice
         )
-        longest_gap = max(packet, self._useful_gap(whitening, damaged))
+        longest_gap = min(max(packet, self._useful_gap(whitening, damaged)), affordable)
         self.model = LinearModel(whitening, offsets, scales, spacing, longest_gap)
 
     @one_thread()
@@ -189,6 +191,6 @@ def _refilled(precision: Precision, damaged: Doubles) -> Doubles:
     for start in range(0, len(damaged), step):
         before = min(start, margin)
         piece = damaged[start - before : start + step + margin]
-        piece = fill_between_blackouts(precision, piece, _BRIDGED, recent)
+        piece = fill_between_blackouts(precision, piece, recent, _BRIDGED)
         filled[start : start + step] = piece[before : before + step]
     return np.nan_to_num(filled)

@@ -2,9 +2,9 @@
 
     python -m benchmarks.files
 
-The recording is an hour of 38 channels at 20 Hz, with a column of dated times. Times are CPU
-seconds, summed over threads, and the best of three. The peers only parse: they find no layout,
-check no clock, and leave the columns apart.
+The recording is an hour of 38 channels at 20 Hz, with a column of dated times. Times are the best
+of three, with the CPU seconds of all threads in brackets. The peers only parse: they find no
+layout, check no clock, and leave the columns apart. Only shmfast's writes wait for the disk.
 """
 
 from __future__ import annotations
@@ -27,13 +27,13 @@ Reader = Callable[[Path], Any]
 Writer = Callable[[Any, Path], Any]
 
 
-def cpu_seconds(work: Callable[[], Any]) -> float:
-    def once() -> float:
-        start = time.process_time()
+def timed(work: Callable[[], Any]) -> str:
+    def once() -> tuple[float, float]:
+        start, cpu_start = time.perf_counter(), time.process_time()
         work()
-        return time.process_time() - start
+        return time.perf_counter() - start, time.process_time() - cpu_start
 
-    return min(once() for _ in range(3))
+    return "{:.3f} s ({:.3f})".format(*min(once() for _ in range(3)))
 
 
 def libraries(suffix: str) -> dict[str, tuple[Reader, Writer]]:
@@ -72,9 +72,9 @@ def main() -> None:
             shmfast.write(recording, path)
             label = f"{suffix}, {path.stat().st_size / 1e6:.0f} MB"
             for name, (read, write) in libraries(suffix).items():
-                reading = cpu_seconds(partial(read, path))
-                writing = cpu_seconds(partial(write, read(path), copy))
-                print(f"| {label} | {name} | {reading:.3f} s | {writing:.3f} s |", flush=True)
+                reading = timed(partial(read, path))
+                writing = timed(partial(write, read(path), copy))
+                print(f"| {label} | {name} | {reading} | {writing} |", flush=True)
 
 
 if __name__ == "__main__":

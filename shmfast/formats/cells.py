@@ -53,7 +53,8 @@ def to_numpy(array: Any) -> npt.NDArray[Any]:
     """An Arrow array of numbers or booleans, with no nulls."""
     if array.type == pa.bool_():
         return to_numpy(array.cast(pa.uint8())).view(bool)
-    return array.to_tensor().to_numpy()
+    kind = np.dtype("float32" if array.type == pa.float32() else str(array.type))
+    return np.frombuffer(array.buffers()[1], kind, len(array), array.offset * kind.itemsize)
 
 
 def scalar(text: str) -> Any:

@@ -207,7 +207,8 @@ def _labels(
     if (
         len(above) >= 3 and above[0][1][0] == "TOA5"
     ):  # Campbell's: station, names, units, statistics
-        return above[1][1][:width], above[2][1][:width]
+        labels = [cells[:width] for _, cells in above[1:][-3:]]
+        return labels[0], labels[1]
     used = [column for column in range(1, width) if any(cells[column] for _, cells in data)]
     names, units = _header(above, numeric, used)
     is_cut = names and any(cells[width:] and cells[1:width] == names[1:] for _, cells in above)

@@ -6,7 +6,10 @@ mistake, so it is read row by row, which can pass over the first two and name th
 
 from __future__ import annotations
 
+import os
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TextIO
 
 import numpy as np
@@ -23,6 +26,10 @@ from shmfast.formats.layout import MARKER_HINT, Layout, Row, is_number, split_ro
 
 _BLOCK_CHARACTERS = 1 << 20
 LONGEST_LINE = 1 << 20
+# Arrow parses without the GIL. One thread can decode and split text for about this many.
+_THREADS = min(os.cpu_count() or 1, 6)
+
+Ends = npt.NDArray[np.intp]  # where a block's line breaks are
 
 
 class _Block(NamedTuple):
@@ -41,15 +48,22 @@ def read_table(head: str, rest: TextIO, layout: Layout) -> tuple[Table, npt.NDAr
     if not numeric:
         raise ValueError("it has no column of samples")
 
-    blocks, line = [], layout.first_line
-    for text, is_last in _blocks(head, rest):
-        raw = text.encode()
-        ends = np.flatnonzero(np.frombuffer(raw, np.uint8) == ord("\n"))
-        blocks.append(
-            _regular_block(raw, ends, line, layout, numeric, textual)
-            or _irregular_block(text, line, is_last, layout, numeric, textual)
-        )
-        line += len(ends)
+    def parse(text: str, raw: bytes, ends: Ends, line: int, is_last: bool) -> _Block:
+        regular = _regular_block(raw, ends, line, layout, numeric, textual)
+        return regular or _irregular_block(text, line, is_last, layout, numeric, textual)
+
+    blocks: list[_Block] = []
+    pending: deque[Future[_Block]] = deque()
+    line = layout.first_line
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for text, is_last in _blocks(head, rest):
+            raw = text.encode()
+            ends = np.flatnonzero(np.frombuffer(raw, np.uint8) == ord("\n"))
+            pending.append(threads.submit(parse, text, raw, ends, line, is_last))
+            line += len(ends)
+            if len(pending) > _THREADS:  # so that the file's text is never all in memory
+                blocks.append(pending.popleft().result())
+        blocks += [future.result() for future in pending]
 
     lines = np.concatenate([block.lines for block in blocks])
     texts = {
@@ -91,7 +105,7 @@ def _blocks(head: str, rest: TextIO) -> Iterator[tuple[str, bool]]:
 
 def _regular_block(
     raw: bytes,
-    ends: npt.NDArray[np.intp],
+    ends: Ends,
     line: int,
     layout: Layout,
     numeric: Sequence[int],

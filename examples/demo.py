@@ -51,7 +51,7 @@ def main(picture: Path) -> None:
     engine = shmfast.load(HERE / "palisaden.safetensors")
     recording = shmfast.read(HERE / "palisaden_damaged.npy", rate=RATE)
     start = time.perf_counter()
-    fixed = shmfast.repair(recording, engine)
+    fixed = shmfast.repair(recording, engine, estimate_error=False)  # the truth is at hand
     seconds = time.perf_counter() - start
 
     truth, lost = np.load(HERE / "palisaden_truth.npy"), np.isnan(recording.data)
@@ -62,10 +62,15 @@ def main(picture: Path) -> None:
     )
     print(f"in {seconds:.2f} s: {duration / seconds:,.0f} times real time.")
     print("Relative error over the lost samples (filling with zeros scores 1):")
-    error, signal = ((fixed.data - truth) / truth.std(axis=0), truth / truth.std(axis=0))
+    print(f"  {'':<22}{'network':<10}no model")
+    alone, signal = shmfast.repair(recording, estimate_error=False), truth / truth.std(axis=0)
+    errors = [(result.data - truth) / truth.std(axis=0) for result in (fixed, alone)]
     for n, kind in enumerate(KINDS):
         chosen = lost & (np.arange(len(truth)) // STRETCH % len(KINDS) == n)[:, None]
-        print(f"  {kind:<22}{np.linalg.norm(error[chosen]) / np.linalg.norm(signal[chosen]):.3f}")
+        network, linear = (
+            np.linalg.norm(e[chosen]) / np.linalg.norm(signal[chosen]) for e in errors
+        )
+        print(f"  {kind:<22}{network:<10.3f}{linear:.3f}")
     plot(truth, fixed.data, lost, picture)
     print(f"Saved the waveform and spectrum as {picture}")
 

@@ -1,7 +1,7 @@
-"""The Palisaden protocol: prepares the public recording, and scores a model on its last part.
+"""The Palisaden protocol: prepares the public recording, and scores each method on its last part.
 
-    python examples/palisaden.py prepare build/palisaden     # needs SciPy, and pip's index
-    python examples/palisaden.py score build/palisaden MODEL [--masks FILE.npz]
+    python examples/palisaden.py prepare build/palisaden     # needs pip's index
+    python examples/palisaden.py score build/palisaden [MODEL] [--masks FILE.npz]
 
 README.md in this folder has the protocol and the data's credit.
 """
@@ -11,15 +11,15 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
+from scipy import signal
 
 import shmfast
-
-Doubles = npt.NDArray[np.float64]
-Mask = npt.NDArray[np.bool_]
+from shmfast.samples import Doubles, Mask, Samples, interpolated
 
 RATE = 20.0
 WINDOWS, CHANNELS, SAMPLES = 21, 6, 1024
@@ -47,8 +47,6 @@ def protocol_masks(seed: int) -> dict[str, Mask]:
 
 
 def prepare(folder: Path) -> None:
-    from scipy import signal
-
     high_pass = signal.butter(4, 0.5, "highpass", fs=100, output="sos")
     data = signal.resample_poly(signal.sosfiltfilt(high_pass, download(), axis=0), 1, 5)[200:-200]
     training, test = np.split(data.astype(np.float32), [-WINDOWS * SAMPLES])
@@ -67,16 +65,30 @@ def prepare(folder: Path) -> None:
 
 
 def score(folder: Path, model: Path, masks: dict[str, Mask]) -> None:
-    """Each test window is repaired alone, so the model sees nothing beyond it."""
-    engine = shmfast.load(model)
+    """Each test window is repaired alone, so that a model sees nothing beyond it."""
     truth = np.load(folder / "palisaden_truth.npy").reshape(WINDOWS, SAMPLES, CHANNELS)
-    deviations = np.load(folder / "training.npy").std(axis=0)
-    for name, mask in masks.items():
-        lost = ~mask.transpose(0, 2, 1)
-        windows = [shmfast.Recording(window, RATE) for window in np.where(lost, np.nan, truth)]
-        errors = np.stack([shmfast.repair(window, engine).data for window in windows]) - truth
-        size = np.linalg.norm((truth / deviations)[lost])
-        print(f"{name:<10}{np.linalg.norm((errors / deviations)[lost]) / size:.3f}")
+    training = shmfast.read(folder / "training.npy", rate=RATE)
+    deviations = training.data.std(axis=0)
+    network, linear = shmfast.load(model), shmfast.fit_linear(training)
+
+    def repaired(data: Samples, model: shmfast.Engine | shmfast.LinearModel | None) -> Samples:
+        return shmfast.repair(shmfast.Recording(data, RATE), model, estimate_error=False).data
+
+    methods: dict[str, Callable[[Samples], npt.ArrayLike]] = {
+        "interpolation": lambda windows: [np.nan_to_num(interpolated(w)) for w in windows],
+        "no model": lambda windows: repaired(np.concatenate(windows), None),
+        "model": lambda windows: [repaired(w, network) for w in windows],
+        "linear": lambda windows: [repaired(w, linear) for w in windows],
+    }
+    print(f"{'':<14}" + "".join(f"{name:>10}" for name in masks))
+    for name, method in methods.items():
+        scores = []
+        for mask in masks.values():
+            lost = ~mask.transpose(0, 2, 1)
+            errors = np.reshape(method(np.where(lost, np.nan, truth)), truth.shape) - truth
+            size = np.linalg.norm((truth / deviations)[lost])
+            scores.append(np.linalg.norm((errors / deviations)[lost]) / size)
+        print(f"{name:<14}" + "".join(f"{value:>10.3f}" for value in scores))
 
 
 def main() -> None:
@@ -93,9 +105,8 @@ def main() -> None:
     if args.action == "prepare":
         prepare(args.folder)
     else:
-        score(
-            args.folder, args.model, dict(np.load(args.masks)) if args.masks else protocol_masks(0)
-        )
+        masks = dict(np.load(args.masks)) if args.masks else protocol_masks(0)
+        score(args.folder, args.model, masks)
 
 
 if __name__ == "__main__":

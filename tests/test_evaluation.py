@@ -59,7 +59,7 @@ def test_a_network_stands_beside_the_linear_method_and_interpolation(palisaden, 
 def test_dead_sensors_by_name_and_noise(linear):
     def error(recording, **options):
         result = evaluate(recording, linear, dead=["b"], seeds=1, **options)
-        return result.scores["b dead"]["model"].lost["re"].mean
+        return result.scores["sensor b dead"]["model"].lost["re"].mean
 
     assert error(RECORDING) == error(RECORDING.select("fedcba"))
     assert error(RECORDING, noise=0.5) > error(RECORDING) + 0.1

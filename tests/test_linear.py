@@ -91,7 +91,7 @@ def test_the_example_needs_no_model():
 
 
 @pytest.mark.parametrize("channels", [1, 6])
-@pytest.mark.parametrize(("period", "length"), [(7, 1), (400, 20)])
+@pytest.mark.parametrize(("period", "length"), [(7, 1), (400, 20), (60, 20)])
 def test_skipped_rows_beat_interpolation(channels, period, length):
     truth = TRUTH[:, :channels]
     lost = np.tile((np.arange(len(truth)) % period >= period - length)[:, None], channels)
@@ -210,6 +210,25 @@ def test_a_stuck_channel_is_no_worse_for_the_others_than_a_dead_one(linear):
         fixed = repair(Recording(data), linear, estimate_error=False).data
         errors.append(miss(fixed, TRUTH, only([0, 1, 3, 4, 5])))
     assert errors[0] == pytest.approx(errors[1], abs=0.01)
+
+
+@settings(max_examples=25)
+@given(seed=st.integers(0, 10_000))
+def test_odd_recordings_are_repaired_without_an_error(seed):
+    rng = np.random.default_rng(seed)
+    samples, channels = int(900 ** rng.random()) + 1, rng.integers(1, 7)
+    rows, noise = np.arange(samples), rng.standard_normal(samples)
+    kinds = [noise, 0 * noise, rows, rows % 2, noise.cumsum(), noise > 2, np.sin(rows), noise**9]
+    truth = np.column_stack([kinds[n] for n in rng.integers(len(kinds), size=channels)])
+    truth = truth * 10.0 ** rng.integers(-9, 9, channels) + rng.choice([0, 9.81, -1e6], channels)
+    lost = rng.random(truth.shape) < rng.choice([0, 0.1, 0.9], channels)
+    for start, length in rng.integers(samples, size=(rng.integers(4), 2)):
+        lost[start : start + length, rng.integers(channels) :] = True
+    fixed = repair(Recording(without(truth, lost)), max_gap=rng.choice([None, np.inf]))
+    assert np.array_equal(fixed.data[~lost], truth[~lost])
+    assert np.array_equal(np.isfinite(fixed.data), ~lost | fixed.filled)
+    assert bool(fixed.unfilled) == np.isnan(fixed.data).any()
+    assert np.isfinite(list(fixed.expected_error.values())).all()
 
 
 def test_several_recordings_are_matched_by_name():

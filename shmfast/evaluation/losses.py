@@ -70,7 +70,8 @@ def _named_dead(like: Recording, names: Sequence[str]) -> Loss:
     dead = np.isin(np.arange(like.data.shape[1]), like.columns_of(names))
     if dead.all() or not dead.any():
         raise ValueError("name at least one dead sensor, and leave at least one alive")
-    return Loss(f"{', '.join(names)} dead", lambda _, samples, __: np.tile(dead, (samples, 1)))
+    name = f"sensor{'s' * (len(names) > 1)} {', '.join(names)} dead"
+    return Loss(name, lambda _, samples, __: np.tile(dead, (samples, 1)))
 
 
 def _scattered(share: float) -> Loss:

@@ -32,7 +32,9 @@ class Peaks:
     def shift(self, repaired: Doubles, damaged: Mask) -> float:
         """The largest, in percent, in the summed spectrum of the channels that were damaged."""
         before, after = (s[:, damaged].sum(axis=1) for s in (self._truth, self._spectra(repaired)))
-        shifts = [abs(_summit(after, n) / _summit(before, n) - 1) for n in self._bins]
+        # A mode that these channels do not show has no peak to move.
+        shown = [n for n in self._bins if abs(_summit(before, n) - n) <= 1]
+        shifts = [abs(_summit(after, n) / _summit(before, n) - 1) for n in shown]
         return 100 * float(np.max(shifts)) if shifts else math.nan
 
     def _spectra(self, data: Doubles) -> Doubles:

@@ -9,6 +9,7 @@ import numpy as np
 
 from shmfast.evaluation.losses import WINDOW
 from shmfast.filling import AnyModel, metadata_of, sensors_of
+from shmfast.linear import LinearModel
 from shmfast.provenance import rows_seen
 from shmfast.recording import Recording
 from shmfast.samples import Doubles, Mask, runs
@@ -50,7 +51,9 @@ def split(recordings: Sequence[Recording], model: AnyModel | None) -> Split:
     trained_on = metadata_of(model).trained_on if model else None
     used = [rows_seen(recording, trained_on or ()) for recording in recordings]
     if as_trained := any(mask.any() for mask in used):
-        note = "The rows that the model was trained on are left out; the linear method learns them."
+        note = "The rows that the model was trained on are left out."
+        if not isinstance(model, LinearModel):
+            note += " The linear method learns from the same ones."
     else:
         used = [np.arange(len(r.data)) < _FITTED_SHARE * len(r.data) for r in recordings]
         note = f"The linear method learns the first {_FITTED_SHARE:.0%}, and the rest is scored."

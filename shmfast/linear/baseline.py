@@ -50,6 +50,10 @@ class Baseline:
             sizes = None if scales is None else scales[some]
             self.knots[:, some], _ = _fit(data[:, some], spacing, part, sizes)
 
+    def least_scales(self) -> Doubles:
+        """A pure ramp leaves only rounding, which the baseline's own error at a gap would dwarf."""
+        return 0.1 * median(np.abs(np.diff(self.knots, axis=0)))
+
     def between(self, start: int, stop: int) -> Doubles:
         """Its values at those rows."""
         spacing = self._spacing

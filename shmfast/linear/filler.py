@@ -15,6 +15,8 @@ from shmfast.linear.proportions import Proportions
 from shmfast.samples import Doubles, Mask, Samples, dark_rows, interpolated, mean, runs
 
 _SHORTEST_HOP = 256
+# Over the loudest measured sample of the window, in any channel.
+_LOUDEST_FILL = 3.0
 _KNOWN_HOP_VALUES = 1 << 15
 
 
@@ -63,15 +65,20 @@ class LinearFiller:
 
         This changes nothing unless they depart from the model's statistics.
         """
+        model = self._model
         for channel, column in enumerate(columns):
             if np.isfinite(signal[: self.delay, column]).any():
                 continue
             start = int(np.isfinite(signal[:, column]).argmax())
-            window = signal[start : start + self.delay, columns].astype(np.float64)
-            levels = mean(window, axis=0)
-            size = self._proportions.preview(window - levels, channel)
-            if abs(levels[channel] - self._model.offsets[channel]) > size:
-                self._anchor.level[channel] = levels[channel]
+            window = without_spikes(signal[start : start + self.delay, columns], model.scales)
+            baseline = Baseline(window, model.spacing, Anchor.guess(model.offsets))
+            level, own = baseline.knots[0, channel], window[: model.spacing, channel]
+            scale = self._proportions.preview(window, baseline, channel)
+            # An offset within the vibration's own size, or what few samples can tell, is no change.
+            size = np.fmax(scale, np.sqrt(mean((own - level) ** 2, axis=None)))
+            doubt = 4 / np.sqrt(max(np.isfinite(own).sum(), 1))
+            if abs(level - model.offsets[channel]) > size * (1 + doubt):
+                self._anchor.level[channel] = level
 
     def push(self, block: Samples) -> Doubles:
         """Take (samples, channels), NaN where lost, and return the samples that are now final."""
@@ -94,14 +101,15 @@ class LinearFiller:
             baseline = self._known_baseline.between(self._position, self._position + len(window))
             vibration, scales = clean - baseline, model.scales
         else:
-            baseline = Baseline(clean, model.spacing, self._anchor).between(0, len(window))
+            fitted = Baseline(clean, model.spacing, self._anchor)
+            baseline = fitted.between(0, len(window))
             # This window revises its first knot, and a live channel must not see a step there.
             self._settled += np.nan_to_num(self._joint - baseline[0])
             alive_at_end = ~np.isnan(window[max(count - model.order, 0) : count]).all(axis=0)
             self._joint = np.where(alive_at_end, baseline[min(count, len(window) - 1)], np.nan)
             self._anchor = anchor_after(clean[:count], model.spacing, self._anchor)
             vibration = clean - baseline
-            scales = self._proportions.scales(clean, vibration)
+            scales = self._proportions.scales(clean, fitted)
 
         lost = np.isnan(window)
         if lost[:count].any() and model.order:
@@ -151,4 +159,6 @@ def fill_between_blackouts(
     firsts, lasts = [0, *(stops[long] - ends)], [*(starts[long] + ends), len(window)]
     for start, stop in zip(firsts, lasts, strict=True):
         filled[start:stop] = precision.fill(window[start:stop], recent)
-    return filled
+    # A model that was fitted on next to nothing can amplify without bound.
+    loudest = _LOUDEST_FILL * np.fmax.reduce(np.abs(window), axis=None, initial=1.0)
+    return np.clip(filled, -loudest, loudest, out=filled)

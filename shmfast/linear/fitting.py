@@ -19,7 +19,7 @@ from shmfast.linear.precision import Factors, Precision
 from shmfast.metadata import Metadata
 from shmfast.provenance import seen
 from shmfast.recording import Recording
-from shmfast.samples import Doubles, dark_rows, in_blocks, mean, median, run_lengths
+from shmfast.samples import Doubles, Mask, dark_rows, in_blocks, mean, median, run_lengths
 
 # A row's weight in the fit is constant over this many rows.
 _STEP = 64
@@ -79,7 +79,6 @@ class Fit:
 
         # The excerpts go end to end, each after lost rows that part it from the last.
         self._channels = int(np.count_nonzero(scales))
-        self._lags = regression.highest_order(self._channels)
         apart = np.full((_BRIDGED + 1, self._channels), np.nan)
         pieces = [p for v in vibrations for p in (apart, v[:, scales > 0] / scales[scales > 0])]
         self._rows = np.concatenate(
@@ -87,8 +86,11 @@ class Fit:
         )[len(apart) :]
         damaged = np.concatenate(pieces[1:])
         damaged[excursions(damaged)] = np.nan
-        self._lags = max(1, min(self._lags, len(damaged) // 4))
-        self._alternate(damaged)
+        dark = run_lengths(dark_rows(np.isnan(damaged))) > _BRIDGED
+        # The lags must fit, several times, between the blackouts.
+        stretch = int(np.median(run_lengths(~dark)[~dark])) if not dark.all() else 0
+        self._lags = max(1, min(regression.highest_order(self._channels), stretch // 3))
+        self._alternate(damaged, dark)
         whitening = regression.whitening(
             self._covariance(self._products), self._channels, self._choice
         )
@@ -119,9 +121,8 @@ class Fit:
         steady = np.tile(np.eye(self._channels), (len(products) // self._channels,) * 2)
         return products / self._count + steady / self.model.spacing
 
-    def _alternate(self, damaged: Doubles) -> None:
+    def _alternate(self, damaged: Doubles, dark: Mask) -> None:
         lags, lost = self._lags, np.isnan(damaged)
-        dark = run_lengths(dark_rows(lost)) > _BRIDGED
         # From here on, t stands for the rows t to t + lags.
         passed = np.concatenate([[0], dark.cumsum()])
         usable = passed[lags + 1 :] == passed[: -lags - 1]
@@ -178,9 +179,7 @@ def _scales(vibrations: Sequence[Doubles], baselines: Sequence[Baseline]) -> Dou
     powers = np.concatenate([mean(in_blocks(v, _STEP) ** 2, axis=1) for v in vibrations])
     typical = median(np.where(powers > 0, powers, np.nan))
     sizes = np.sqrt(np.nan_to_num(mean(np.minimum(powers, 100 * typical), axis=0)))
-    # A pure ramp leaves only rounding, which the baseline's own error at a gap would dwarf.
-    rises = np.concatenate([np.abs(np.diff(baseline.knots, axis=0)) for baseline in baselines])
-    return np.maximum(sizes, 0.1 * median(rises))
+    return np.maximum(sizes, median(np.array([baseline.least_scales() for baseline in baselines])))
 
 
 def _refilled(precision: Precision, damaged: Doubles) -> Doubles:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy.typing as npt
 
-import shmfast
+from shmfast.api import load_network
 from shmfast.architecture import TFGFormerArchitecture
 from shmfast.model_file import read_model
 
@@ -28,7 +28,7 @@ class Job:
 
 
 def shmfast_engine(job: Job) -> Variants:
-    engine = shmfast.load(job.model, threads=job.threads)
+    engine = load_network(job.model, threads=job.threads)
     inputs: list[Any] = list(job.inputs.values())
     if job.tensors:
         import torch

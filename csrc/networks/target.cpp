@@ -12,7 +12,7 @@ double multiply_add(int rounds) {
   volatile float opaque = 0.5f;
   const Chains half = Chains::all(opaque);
   auto chains = Chains::of([&](int i) SHMFAST_LAMBDA { return splat(opaque + i); });
-  for (int round = 0; round < rounds; ++round) chains = fma(chains, half, half);
+  for (int round = 0; round < rounds; ++round) chains = fma(half, half, chains);
   opaque = sum_lanes(chains);
   return 2.0 * kLanes * kAccumulators * rounds;
 }

@@ -35,10 +35,17 @@ class WeightStore {
   // A panel of 1 is the transpose, and a panel of `outputs` is the matrix as it is.
   template <class Value>
   const float* packed(int inputs, int outputs, int panel, const Value& value) {
-    return table((outputs + panel - 1) / panel * panel * inputs, [&](int i) {
-      const int output = i / (panel * inputs) * panel + i % panel;
-      return output < outputs ? value(i / panel % inputs, output) : 0;
-    });
+    float* const start =
+        buffers_.emplace_back((outputs + panel - 1) / panel * panel * inputs).data();
+    float* to = start;
+    for (int first = 0; first < outputs; first += panel) {
+      for (int input = 0; input < inputs; ++input) {
+        for (int output = first; output < first + panel; ++output) {
+          *to++ = output < outputs ? static_cast<float>(value(input, output)) : 0;
+        }
+      }
+    }
+    return start;
   }
 
   const float* copy(const FoldedWeights& weights, const std::string& name, size_t size);

@@ -2,6 +2,6 @@
 
 from shmfast.diagnosis.replacing import Marked, mark_faulty
 from shmfast.diagnosis.stretches import why_not
-from shmfast.diagnosis.verdicts import UNKNOWN, Verdict, diagnose
+from shmfast.diagnosis.verdicts import SHIPPED_HAT, UNKNOWN, Verdict, diagnose
 
-__all__ = ["UNKNOWN", "Marked", "Verdict", "diagnose", "mark_faulty", "why_not"]
+__all__ = ["SHIPPED_HAT", "UNKNOWN", "Marked", "Verdict", "diagnose", "mark_faulty", "why_not"]

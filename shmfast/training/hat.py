@@ -12,7 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from shmfast.architecture import FAULTS, HAT_HEADS, HAT_WIDTH
+from shmfast.architecture import HAT_HEADS, HAT_WIDTH
+from shmfast.diagnosis.labels import Classes
 from shmfast.positions import sinusoids
 from shmfast.reference.hat import HAT, EncoderLayer
 from shmfast.training.loop import Task
@@ -30,7 +31,6 @@ def hat_task(
     validation: Sequence[Labelled],
     learning_rate: float,
 ) -> Task:
-    """The validation error is the share of wrong verdicts, averaged over the classes."""
     device = model.positions.device
 
     def losses(rng: np.random.Generator) -> Iterator[Tensor]:
@@ -58,13 +58,17 @@ def hat_task(
     def validation_error() -> float:
         with _fast_arithmetic(device):
             logits = torch.cat([model(torch.from_numpy(b.x).to(device)) for b in validation])
-        if not logits.isfinite().all():
-            return float("nan")
-        truth = np.concatenate([batch.classes for batch in validation])
-        wrong = logits.argmax(1).numpy(force=True) != truth
-        return float(np.mean([wrong[truth == c].mean() for c in range(len(FAULTS)) if c in truth]))
+        return balanced_error(logits, np.concatenate([batch.classes for batch in validation]))
 
     return Task(model, losses, validation_error, learning_rate, weight_decay=0.01)
+
+
+def balanced_error(logits: Tensor, truth: Classes) -> float:
+    """The share of wrong verdicts, averaged over the classes."""
+    if not logits.isfinite().all():
+        return float("nan")
+    wrong = logits.argmax(1).numpy(force=True) != truth
+    return float(np.mean([wrong[truth == label].mean() for label in np.unique(truth)]))
 
 
 @torch.no_grad()

@@ -24,20 +24,22 @@ def main() -> None:
 
     from shmfast.snapshot import take_snapshot
     from shmfast.training.hat import hat_task, untrained_hat
+    from shmfast.training.hat_stages import train_in_stages
     from shmfast.training.loop import Budget, chosen_device, fit
 
     device = chosen_device("auto")
-    # A GPU's step is bound by launches until the batch is large, and it needs workers to feed it.
-    on_gpu = device.type == "cuda"
-    segments, workers = (1024, min(10, _native.available_cpus())) if on_gpu else (96, 0)
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
-    with simulated_batches(_TRAINING, segments, workers) as draw:
-        validation = [simulated_batch((_VALIDATION, n), segments // 2) for n in range(16)]
-        model = untrained_hat().to(device)
-        task = hat_task(model, lambda rng: [draw(rng)], validation, learning_rate=5e-3)
-        error = fit(task, Budget(None, args.minutes), _TRAINING)
-        write_model(take_snapshot(model.cpu()).model, args.output)
+    model = untrained_hat().to(device)
+    if device.type == "cpu":
+        error = train_in_stages(model, args.minutes, _TRAINING)
+    else:
+        # A GPU's step is bound by launches until the batch is large, and needs workers to feed it.
+        with simulated_batches(_TRAINING, 1024, min(10, _native.available_cpus())) as draw:
+            validation = [simulated_batch((_VALIDATION, n), 512) for n in range(16)]
+            task = hat_task(model, lambda rng: [draw(rng)], validation, learning_rate=5e-3)
+            error = fit(task, Budget(None, args.minutes), _TRAINING)
+    write_model(take_snapshot(model.cpu()).model, args.output)
     print(f"validation error {error:.3f} on simulated channels, trained on {device.type}")
 
 

@@ -91,11 +91,11 @@ def _repair_recording(job: Job, args: Namespace) -> None:
     for path in [*formats.written_paths(args.output), *filter(None, [args.report])]:
         options.check_output(path, [*args.inputs, *filter(None, [args.model, args.hat])])
     outcome = Repairer(job).run(args.inputs, args.output, diagnosing=bool(args.report))
-    print(outcome.headline(), *outcome.notes, *outcome.after.summary(), sep="\n")
     if args.report:
         from shmfast.report import write_repair_report
 
         write_repair_report(args.report, outcome, [Path(path).name for path in args.inputs])
+    print(outcome.headline(), *outcome.notes, *outcome.after.summary(), sep="\n")
 
 
 def _repair_folder(job: Job, args: Namespace) -> None:

@@ -165,7 +165,7 @@ def _signals(outcome: Outcome, filled: Values) -> Markup:
     panels = (
         tag(
             "details",
-            tag("summary", names[column]),
+            tag("summary", "Channel " * (not outcome.after.channels) + names[column]),
             # A link to what lies inside opens the panel.
             tag(
                 "div",

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from shmfast.architecture import HAT_RATE
-from shmfast.diagnosis.randomness import Doubles
+from shmfast.diagnosis.randomness import Doubles, standardised
 
 Rows = npt.NDArray[np.intp]
 
@@ -16,9 +16,9 @@ STUCK_SECONDS = 30
 FEW_LEVELS = 8
 CLIPPED_SHARE = 0.05
 # Kurtosis less squared skewness is 1 for two levels, 1.5 for a sine and 3 for a Gaussian.
-TWO_RAILS = 1.3
+TWO_RAILS, MAYBE_RAILS = 1.3, 1.45
 # In spreads of the vibration. What has passed the anti-alias filter may be a real knock.
-SHARP_SPIKE, SMOOTH_SPIKE = 12, 50
+REPEATED_SPIKE, SHARP_SPIKE, SMOOTH_SPIKE = 11, 15, 50
 WIDEST_SPIKE = 8  # samples
 HIGH_SHARE = 0.95
 
@@ -66,17 +66,26 @@ def plain_fault(x: Doubles, rate: float) -> Finding | None:
 def hidden_fault(x: Doubles, rate: float) -> Finding | None:
     """Spikes, or swings between rails, which the low-pass may smooth into ordinary vibration."""
     rows = np.flatnonzero(~np.isnan(x))
-    measured = x[rows]
-    measured -= measured.mean()
-    measured /= measured.std()
-    squares = np.square(measured)
-    two_rails = np.square(squares).mean() - (squares * measured).mean() ** 2 < TWO_RAILS
-    if two_rails and 0.1 < (measured > 0).mean() < 0.9:
+    measured = standardised(x[rows])
+    if _spread_of_levels(measured) < TWO_RAILS and 0.1 < (measured > 0).mean() < 0.9:
         return Finding("square", "swings between two levels")
     if len(spikes := _spikes(measured, rate)):
         count = 1 + int(np.count_nonzero(np.diff(spikes) > 1))
         return Finding("outlier", f"{count} spike{'s' * (count > 1)}", rows[spikes])
     return None
+
+
+def rules_out(label: str, x: Doubles, rate: float) -> bool:
+    """Whether a channel with no `plain_fault` lacks the signs of a fault that HAT named."""
+    if label == "square":
+        return _spread_of_levels(standardised(x[~np.isnan(x)])) > MAYBE_RAILS
+    if label == "outlier":
+        measured = x[~np.isnan(x)]
+        # What lasts a few samples at HAT's rate may last many at the recording's.
+        step = max(1, int(rate / HAT_RATE))
+        means = measured[: len(measured) // step * step].reshape(-1, step).mean(axis=1)
+        return not (len(_spikes(measured, rate)) or len(_spikes(means, rate / step)))
+    return label == "missing"
 
 
 def spectrum(x: Doubles, rate: float) -> Spectrum:
@@ -101,8 +110,13 @@ def affected(finding: Finding, x: Doubles) -> npt.NDArray[np.bool_]:
     return marks
 
 
+def _spread_of_levels(standard: Doubles) -> float:
+    squares = np.square(standard)
+    return float(np.square(squares).mean() - (squares * standard).mean() ** 2)
+
+
 def _spikes(x: Doubles, rate: float) -> Rows:
-    """The samples of every spike; none, unless one of them is beyond doubt."""
+    """The samples of every spike; none, unless one is beyond doubt or two are likely."""
     length = 2 * max(_AROUND, round(rate))
     blocks = np.pad(x, (0, -len(x) % length), "reflect").reshape(-1, length)
     sizes = np.abs(blocks - blocks.mean(axis=1, keepdims=True))
@@ -110,7 +124,7 @@ def _spikes(x: Doubles, rate: float) -> Rows:
     # The median is the level between bursts, and the mean keeps a spike large beside them.
     spread = np.sqrt(max(np.median(variances), variances.mean() / 9))
     heights = sizes.ravel()[: len(x)]
-    peaks = np.flatnonzero(heights > 0.6 * SHARP_SPIKE * spread)
+    peaks = np.flatnonzero(heights > 0.6 * REPEATED_SPIKE * spread)
     peaks = peaks[np.argsort(-heights[peaks])[:_MOST_PEAKS]]
 
     # Each row is a peak and its surroundings, mirrored at the ends of x.
@@ -129,4 +143,6 @@ def _spikes(x: Doubles, rate: float) -> Rows:
     top = np.abs(np.fft.rfft(around * np.hanning(2 * _AROUND + 1))[:, -3:])
     sharp = top.max(axis=1, keepdims=True) > 0.1 * height
     certain = spike & alone & (height > spread * np.where(sharp, SHARP_SPIKE, SMOOTH_SPIKE))
-    return np.unique(near[inside & spike]) if certain.any() else _NO_ROWS
+    likely = spike & alone & sharp & (height > spread * REPEATED_SPIKE)
+    repeated = likely.any() and np.ptp(peaks[likely[:, 0]]) > _AROUND
+    return np.unique(near[inside & spike]) if certain.any() or repeated else _NO_ROWS

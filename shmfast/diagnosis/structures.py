@@ -20,8 +20,8 @@ _FREQUENCIES = np.geomspace(0.01, 50, 4096).astype(np.float32)
 def healthy(rng: Rng, count: int, rate: float) -> Doubles:
     """`count` samples at `rate` Hz, whose vibration below 5 Hz has a spread of about 1."""
     x = _response(rng, count, rate)
-    if rng.random() < 0.3:
-        x = x + log_uniform(rng, 0.2, 4) * _machinery(rng, count, rate)
+    if rng.random() < 0.35:
+        x = x + log_uniform(rng, 0.3, 8) * _machinery(rng, count, rate)
     # The noise floor is sized by its part below 5 Hz.
     floor = log_uniform(rng, 0.01, 1) * (rate / HAT_RATE) ** 0.5
     x = x + floor * rng.standard_normal(count, np.float32)

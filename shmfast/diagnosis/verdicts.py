@@ -26,6 +26,8 @@ SHIPPED_HAT = Path(__file__).with_name("hat.safetensors")
 
 # Channels handed to the engine at once: enough for its threads, in a few megabytes.
 _BATCH = 64
+# From this probability on, HAT's verdict needs no support from the checks.
+_SURE = 0.98
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def _judge(
             inputs[column] = prepared(x, rate)
     doubtful = [column for column in columns if not plain[column]]
     logits = engine(np.stack([inputs[column] for column in doubtful])) if doubtful else ()
-    opinions = dict(zip(doubtful, map(_softmax, logits), strict=True))
+    opinions = dict(zip(doubtful, logits, strict=True))
 
     for column in columns:
         finding, probability = plain[column], 1.0
@@ -131,9 +133,15 @@ def _judge(
         )
 
 
-def _weigh(opinion: Doubles, x: Doubles, rate: float) -> tuple[checks.Finding, float]:
-    """HAT's verdict, unless the samples at their own rate show what it could not see."""
-    label, probability = FAULTS[opinion.argmax()], float(opinion.max())
+def _weigh(
+    logits: npt.NDArray[np.float32], x: Doubles, rate: float
+) -> tuple[checks.Finding, float]:
+    """HAT's verdict, unless the samples at their own rate refute it or show what it missed."""
+    logits = logits.copy()
+    sure = _softmax(logits).max() >= _SURE
+    while checks.rules_out(label := FAULTS[logits.argmax()], x, rate) and not sure:
+        logits[logits.argmax()] = -np.inf
+    probability = float(_softmax(logits).max())
     if label in ("trend", "drift"):
         return checks.Finding(label, ""), probability
     hidden = checks.hidden_fault(x, rate)

@@ -24,7 +24,7 @@ from shmfast.training.loop import Budget, Task, fit
 from shmfast.training.simulated import Labelled, simulated_batch
 
 # Shares of the time: the local encoder, storing its vectors, and the global encoder.
-_LOCAL, _STORING, _GLOBAL = 0.55, 0.37, 0.08
+_LOCAL, _STORING, _GLOBAL = 0.5, 0.42, 0.08
 _LOCAL_BATCH, _GLOBAL_BATCH = 24, 24
 _LAGS = (1, 2, 3, 5)
 _LONGEST = 84  # segments

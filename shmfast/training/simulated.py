@@ -21,7 +21,7 @@ from shmfast.preparation import prepare_for_hat
 Singles = npt.NDArray[np.float32]
 
 # Normal has the largest share, so that a doubtful case is called normal.
-_SHARES = (0.36, 0.05, 0.12, 0.16, 0.11, 0.09, 0.11)
+_SHARES = (0.33, 0.03, 0.08, 0.14, 0.08, 0.15, 0.19)
 # Higher rates cost more to simulate, and look the same once prepared.
 _RATES, _RATE_SHARES = (10, 20, 30, 50), (0.2, 0.6, 0.14, 0.06)
 _NORMAL, _MISSING = FAULTS.index("normal"), FAULTS.index("missing")
@@ -91,5 +91,5 @@ def _survives_preparation(fault: str, prepared: Singles, before: Doubles, rate: 
         peak = np.abs(prepare_for_hat(before[None], rate)).max()
         return bool(np.abs(prepared).max() > max(7, min(1.3 * peak, 20)))
     if fault == "square":
-        return bool(np.square(np.square(prepared)).mean() < 2.2)  # a Gaussian's kurtosis is 3
+        return bool(np.square(np.square(prepared)).mean() < 2)  # a Gaussian's kurtosis is 3
     return True

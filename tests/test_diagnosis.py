@@ -227,7 +227,13 @@ def test_labels_are_matched_by_name(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["1,7\n0,3\n", "\ufeffa;b\r\nNormal; drift\r\n\r\n;minor\r\n", "# x\n1e0 7.0\nnan 3"]
+    "text",
+    [
+        "Title\n1,7\n0,3\n",
+        "Title\na,b,\n1,7,\n,3,\n",
+        "\ufeffa;b\r\nNormal; drift\r\n\r\n;minor\r\n",
+        "# x\n1e0 7.0\nnan 3",
+    ],
 )
 def test_labels_as_people_save_them(tmp_path, text):
     (tmp_path / "labels.csv").write_text(text, encoding="utf-8")

@@ -36,9 +36,7 @@ def read_labels(path: PathLike) -> Labels:
     """
     header = None
     if Path(path).suffix.lower() in (".csv", ".tsv", ".txt"):
-        rows = _text_rows(path)
-        if rows and all(_class_of(cell) is None for cell in rows[0]):
-            header = rows.pop(0)
+        header, rows = _without_heading(_text_rows(path))
     else:
         rows = formats.read(path, axis=0).data.astype(str).tolist()
     if not rows:
@@ -75,7 +73,7 @@ def labelled_hours(
             classes[columns] = labels.classes[hours]
             yield recording.rows(rows), classes
             hours += 1
-    if hours < count:
+    if (labels.classes[hours:] != UNLABELLED).any():
         raise ValueError(f"{path} has labels for {count} hours, but the inputs have {hours}")
 
 
@@ -85,6 +83,19 @@ def _text_rows(path: PathLike) -> list[list[str]]:
     separator = max(",;\t", key=text.count)
     rows = csv.reader(lines, delimiter=separator) if separator in text else map(str.split, lines)
     return [[cell.strip() for cell in row] for row in rows]
+
+
+def _without_heading(rows: list[list[str]]) -> tuple[list[str] | None, list[list[str]]]:
+    """The channels' names, if they stand above the labels and below any titles; and the labels."""
+    header = None
+    while rows and {_class_of(cell) for cell in rows[0] if cell} == {None}:
+        header, rows = rows[0], rows[1:]
+    if not header or not rows:
+        return None, rows
+    width = len(header) - (header[-1] == "")  # a separator may end each line
+    if not all(header[:width]) or (width == 1 and any(cell for row in rows for cell in row[1:])):
+        return None, rows  # only a title
+    return header[:width], [row if any(row[width:]) else row[:width] for row in rows]
 
 
 def _class_of(cell: str) -> int | None:

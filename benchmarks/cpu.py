@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import tempfile
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from benchmarks.peers import RUNTIMES, Job
 from benchmarks.race import race
 from shmfast import _native
 from shmfast.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
-from shmfast.backends.cpu import CpuRunner
+from shmfast.backends import PRECISIONS
+from shmfast.backends.cpu import CpuRunner, peak_flops
 from shmfast.measuring import Workload, profile_table, random_network
 from shmfast.weights import Network
 
@@ -54,11 +56,13 @@ def compare(title: str, architecture: Architecture, args: argparse.Namespace) ->
     exact = exact_output(network, workload)
     with tempfile.TemporaryDirectory() as folder:
         job = write_job(network, workload, args.threads, Path(folder))
-        results = race(["shmfast", *args.peers], job, args.rounds)
-    peak = _native.measure_peak_flops(args.threads)
+        results = race(
+            ["shmfast", *args.peers], replace(job, precision=args.precision), args.rounds
+        )
+    peak = peak_flops(args.threads, args.precision)
 
     print(
-        f"\n{title}: batch {args.batch}, float32, {args.threads} threads, "
+        f"\n{title}: batch {args.batch}, {args.precision}, {args.threads} threads, "
         f"peak {peak / 1e9:.0f} GFLOP/s\n"
     )
     print(
@@ -76,7 +80,7 @@ def compare(title: str, architecture: Architecture, args: argparse.Namespace) ->
             f"| {sum(workload.flops.values()) / median / peak:.0%} |"
         )
     print(
-        f"\n{profile_table(CpuRunner(network, args.threads), workload, peak)}",
+        f"\n{profile_table(CpuRunner(network, args.threads, args.precision), workload, peak)}",
         flush=True,
     )
 
@@ -88,6 +92,7 @@ def main() -> None:
     parser.add_argument("--networks", nargs="+", choices=networks, default=list(networks))
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
     parser.add_argument("--threads", type=int, default=_native.available_cpus())
+    parser.add_argument("--precision", choices=PRECISIONS["cpu"], default="float32")
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=8)
     args = parser.parse_args()

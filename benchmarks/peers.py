@@ -25,10 +25,11 @@ class Job:
     inputs: dict[str, npt.NDArray[Any]]
     threads: int
     tensors: bool = False  # whether shmfast is given tensors in place of arrays
+    precision: str = "float32"  # ONNX Runtime has no bfloat16 on a CPU, and stays in float32
 
 
 def shmfast_engine(job: Job) -> Variants:
-    engine = load_network(job.model, threads=job.threads)
+    engine = load_network(job.model, precision=job.precision, threads=job.threads)
     inputs: list[Any] = list(job.inputs.values())
     if job.tensors:
         import torch
@@ -61,7 +62,8 @@ def _torch_call(module: Any, job: Job) -> Call:
     import torch
 
     tensors = [torch.from_numpy(array) for array in job.inputs.values()]
-    return torch.no_grad()(lambda: module(*tensors).numpy())
+    narrow = torch.autocast("cpu", torch.bfloat16, enabled=job.precision == "bfloat16")
+    return torch.no_grad()(narrow(lambda: module(*tensors).float().numpy()))
 
 
 def pytorch_eager(job: Job) -> Variants:
@@ -102,7 +104,7 @@ def openvino(job: Job) -> Variants:
     model.reshape({name: list(array.shape) for name, array in job.inputs.items()})
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": "f32" if job.precision == "float32" else "bf16",
         "INFERENCE_NUM_THREADS": job.threads,
     }
     request = core.compile_model(model, "CPU", settings).create_infer_request()

@@ -174,20 +174,25 @@ Array<float> prepare(const Array<double>& channels, double rate) {
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
+  py::enum_<Precision>(module, "Precision")
+      .value("float32", Precision::kFloat32)
+      .value("bfloat16", Precision::kBfloat16);
+
   py::class_<TFGFormerEngine>(module, "TFGFormer")
       .def(py::init([](const NamedArrays& weights, int sensors, int samples, int blocks,
-                       bool gate_on_time, std::pair<int, int> window, int threads) {
+                       bool gate_on_time, std::pair<int, int> window, int threads,
+                       Precision precision) {
         const TFGFormerSizes sizes{sensors,      samples,      blocks,
                                    gate_on_time, window.first, window.second};
-        return new TFGFormerEngine(sizes, view(weights), threads);
+        return new TFGFormerEngine(sizes, view(weights), threads, precision);
       }))
       .def("run", reconstruct, "x"_a, "mask"_a = py::none(), "seconds"_a = py::none())
       .def_property_readonly("isa", &TFGFormerEngine::isa)
       .def_property_readonly("threads", &TFGFormerEngine::threads);
 
   py::class_<HatEngine>(module, "Hat")
-      .def(py::init([](const NamedArrays& weights, int threads) {
-        return new HatEngine(view(weights), threads);
+      .def(py::init([](const NamedArrays& weights, int threads, Precision precision) {
+        return new HatEngine(view(weights), threads, precision);
       }))
       .def("run", classify, "x"_a, "seconds"_a = py::none())
       .def_property_readonly("isa", &HatEngine::isa)
@@ -212,6 +217,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("prepare_for_hat", prepare);
   module.def("available_cpus", available_cpus);
   module.def("measure_peak_flops", measure_peak_flops, py::call_guard<py::gil_scoped_release>());
+  module.def("has_bfloat16", [] { return chosen_isa().bfloat16 != nullptr; });
   module.def("supported_isas", [] {
     std::vector<std::string> names;
     for (const Isa& isa : supported_isas()) names.push_back(isa.name);

@@ -10,8 +10,8 @@
 namespace shmfast {
 
 TFGFormerEngine::TFGFormerEngine(const TFGFormerSizes& sizes, const FoldedWeights& weights,
-                                 int threads)
-    : isa_(chosen_isa()),
+                                 int threads, Precision precision)
+    : isa_(chosen_isa(precision)),
       model_(pack_tfgformer(sizes, weights, isa_.target->tiling, store_)),
       runtime_(threads, model_.workspace.end) {}
 
@@ -34,8 +34,8 @@ void TFGFormerEngine::run(Windows windows, int batch, Profile* profile) const {
   if (!all_finite(windows.y, total)) refuse_scale(windows.x, windows.mask, total);
 }
 
-HatEngine::HatEngine(const FoldedWeights& weights, int threads)
-    : isa_(chosen_isa()),
+HatEngine::HatEngine(const FoldedWeights& weights, int threads, Precision precision)
+    : isa_(chosen_isa(precision)),
       model_(pack_hat(weights, isa_.target->tiling, store_)),
       runtime_(threads, kHatWorkspaceFloats) {}
 
@@ -53,8 +53,8 @@ void HatEngine::run(const float* x, int batch, int segments, float* logits,
   if (!all_finite(logits, size_t{kFaults} * batch)) refuse_scale(x, nullptr, total);
 }
 
-double measure_peak_flops(int threads) {
-  const Target& target = *chosen_isa().target;
+double measure_peak_flops(int threads, Precision precision) {
+  const Target& target = *chosen_isa(precision).target;
   const Runtime runtime(threads, 0);
   const Runtime::Call call(runtime, nullptr);
   const Team team = call.team();

@@ -13,7 +13,8 @@ namespace shmfast {
 // In each of these, zero threads means one for each CPU that the caller may run on.
 class TFGFormerEngine {
  public:
-  TFGFormerEngine(const TFGFormerSizes& sizes, const FoldedWeights& weights, int threads);
+  TFGFormerEngine(const TFGFormerSizes& sizes, const FoldedWeights& weights, int threads,
+                  Precision precision = Precision::kFloat32);
 
   // Each array is (batch, sensors, samples), and y does not overlap x.
   void run(Windows windows, int batch, Profile* profile = nullptr) const;
@@ -31,7 +32,7 @@ class TFGFormerEngine {
 
 class HatEngine {
  public:
-  HatEngine(const FoldedWeights& weights, int threads);
+  HatEngine(const FoldedWeights& weights, int threads, Precision precision = Precision::kFloat32);
 
   // x is (batch, 500 * segments), already prepared, and logits is (batch, 7).
   void run(const float* x, int batch, int segments, float* logits,
@@ -47,7 +48,7 @@ class HatEngine {
   Runtime runtime_;
 };
 
-// The most float32 operations a second that the chosen instruction set reaches here.
-double measure_peak_flops(int threads);
+// The most operations a second that the chosen instruction set reaches here.
+double measure_peak_flops(int threads, Precision precision);
 
 }  // namespace shmfast

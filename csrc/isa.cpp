@@ -4,6 +4,10 @@
 #include <stdexcept>
 #include <string>
 
+#if defined(SHMFAST_HAS_BFLOAT16) && defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 namespace shmfast {
 
 #define SHMFAST_DECLARE(name) \
@@ -15,6 +19,24 @@ SHMFAST_DECLARE(avx2)
 SHMFAST_DECLARE(baseline)
 SHMFAST_DECLARE(neon)
 SHMFAST_DECLARE(emulated512)
+SHMFAST_DECLARE(bfloat16)
+SHMFAST_DECLARE(emulated_bfloat16)
+
+namespace {
+
+const Target* bfloat16_if_supported() {
+#if !defined(SHMFAST_HAS_BFLOAT16)
+  return nullptr;
+#elif defined(__x86_64__)
+  const bool supported = __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw");
+  return supported ? &bfloat16::target : nullptr;
+#else
+  constexpr unsigned long kBf16 = 1 << 14;  // HWCAP2_BF16, which older headers lack
+  return getauxval(AT_HWCAP2) & kBf16 ? &bfloat16::target : nullptr;
+#endif
+}
+
+}  // namespace
 
 std::vector<Isa> supported_isas() {
   std::vector<Isa> isas;
@@ -22,21 +44,26 @@ std::vector<Isa> supported_isas() {
   // These also ask whether the operating system saves the wider registers.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl")) {
-      isas.push_back({"avx512", &avx512::target});
+      isas.push_back({"avx512", &avx512::target, bfloat16_if_supported()});
     }
     isas.push_back({"avx2", &avx2::target});
   }
   isas.push_back({"baseline", &baseline::target});
 #else
-  isas.push_back({"neon", &neon::target});
+  isas.push_back({"neon", &neon::target, bfloat16_if_supported()});
 #endif
 #ifdef SHMFAST_HAS_EMULATED512
-  isas.push_back({"emulated512", &emulated512::target});
+  isas.push_back({"emulated512", &emulated512::target, &emulated_bfloat16::target});
 #endif
   return isas;
 }
 
-Isa chosen_isa() {
+Isa chosen_isa(Precision precision) {
+  if (precision == Precision::kBfloat16) {
+    const Isa isa = chosen_isa();
+    if (isa.bfloat16) return {isa.name, isa.bfloat16, isa.bfloat16};
+    throw std::invalid_argument(std::string("this CPU has no bfloat16 with ") + isa.name);
+  }
   const std::vector<Isa> isas = supported_isas();
   const char* wanted = std::getenv("SHMFAST_ISA");
   if (!wanted || !*wanted) return isas.front();

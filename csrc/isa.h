@@ -7,15 +7,19 @@
 
 namespace shmfast {
 
+enum class Precision { kFloat32, kBfloat16 };
+
 struct Isa {
   const char* name;
   const Target* target;
+  const Target* bfloat16 = nullptr;  // where the CPU has its dot products
 };
 
 // The sets that this build has and this CPU can run, fastest first.
 std::vector<Isa> supported_isas();
 
-// The set that SHMFAST_ISA names, or else the fastest. Throws if the CPU lacks the named one.
-Isa chosen_isa();
+// The set that SHMFAST_ISA names, or else the fastest. Its `target` has the given precision.
+// Throws if the CPU lacks either.
+Isa chosen_isa(Precision precision = Precision::kFloat32);
 
 }  // namespace shmfast

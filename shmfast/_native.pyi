@@ -8,6 +8,10 @@ _Array = npt.NDArray[Any]
 _Singles = npt.NDArray[np.float32]
 _Doubles = npt.NDArray[np.float64]
 
+class Precision:
+    float32: Precision
+    bfloat16: Precision
+
 class TFGFormer:
     isa: str
     threads: int
@@ -20,6 +24,7 @@ class TFGFormer:
         gate_on_time: bool,
         window: tuple[int, int],
         threads: int,
+        precision: Precision,
     ) -> None: ...
     def run(
         self, x: _Array, mask: _Array | None = None, seconds: dict[str, float] | None = None
@@ -28,7 +33,9 @@ class TFGFormer:
 class Hat:
     isa: str
     threads: int
-    def __init__(self, weights: Mapping[str, _Singles], threads: int) -> None: ...
+    def __init__(
+        self, weights: Mapping[str, _Singles], threads: int, precision: Precision
+    ) -> None: ...
     def run(self, x: _Array, seconds: dict[str, float] | None = None) -> _Singles: ...
 
 class WindowScaler:
@@ -48,5 +55,6 @@ class OverlapFiller:
 def refuse_non_finite(x: _Array, mask: _Array | None) -> NoReturn: ...
 def prepare_for_hat(channels: _Array, rate: float) -> _Singles: ...
 def available_cpus() -> int: ...
-def measure_peak_flops(threads: int) -> float: ...
+def measure_peak_flops(threads: int, precision: Precision) -> float: ...
+def has_bfloat16() -> bool: ...
 def supported_isas() -> list[str]: ...

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from shmfast import _native, cost
+from shmfast import cost
 from shmfast.architecture import (
     HAT_RATE,
     SEGMENT,
@@ -20,7 +20,7 @@ from shmfast.architecture import (
     TFGFormerArchitecture,
 )
 from shmfast.backends import Options
-from shmfast.backends.cpu import CpuRunner
+from shmfast.backends.cpu import CpuRunner, peak_flops
 from shmfast.engine import Engine
 from shmfast.model import Model
 from shmfast.model_file import read_model
@@ -92,11 +92,13 @@ def profile_table(runner: CpuRunner, workload: Workload, peak: float, calls: int
     return "\n".join(lines)
 
 
-def report(path: str | None, batch: int, threads: int | None, profile: bool) -> None:
-    options = Options("cpu", "float32", threads)
+def report(
+    path: str | None, batch: int, threads: int | None, precision: str, profile: bool
+) -> None:
+    options = Options("cpu", precision, threads)
     articles: list[Architecture] = [TFGFormerArchitecture(), HATArchitecture()]
     models = [read_model(path)] if path else [_untrained(sizes) for sizes in articles]
-    peak = _native.measure_peak_flops(threads or 0)
+    peak = peak_flops(threads, precision)
     for model in models:
         _report(Engine(model, options), batch, peak, profile)
 

@@ -30,6 +30,20 @@ def test_conformance(name, isa):
     assert case.error(engine(*case.inputs())) < TOLERANCES["float32"]
 
 
+@pytest.mark.skipif(not _native.has_bfloat16(), reason="needs bfloat16 instructions")
+@pytest.mark.parametrize("name", CASES)
+def test_conformance_in_bfloat16(name):
+    case = CASES[name]
+    engine = shmfast.compile(case.model(), precision="bfloat16")
+    assert TOLERANCES["float32"] < case.error(engine(*case.inputs())) < TOLERANCES["bfloat16"]
+
+
+@pytest.mark.skipif("baseline" not in ISAS, reason="needs x86-64")
+def test_bfloat16_without_its_instructions_is_refused(model):
+    with pytest.raises(shmfast.BackendUnavailableError, match="AVX512-BF16"):
+        compile_for("baseline", model, precision="bfloat16")
+
+
 @settings(max_examples=25)
 @given(tfgformer_cases(most_positions=16384))
 @example(TFGFormerCase("least", 2, 64, 1, 0, fft_window=(1, 16)))

@@ -16,7 +16,7 @@ from shmfast.self_test import SelfTest
 
 from conformance import CASES, SMALL_CASES, TOLERANCES, HATCase, TFGFormerCase
 from helpers import exactly
-from native_builds import CORE_2, CORTEX_A72, build, on_x86
+from native_builds import CORE_2, CORTEX_A72, NEWEST_ARM, build, on_x86
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("native")]
 
@@ -55,14 +55,14 @@ def run(command, files, **environment):
     assert done.returncode == 0, done.stderr
     rows = [line.split() for line in done.stdout.splitlines()]
     assert {row[0] for row in rows} == set(map(str, files))
-    for path, isa, error, allocations in rows:
-        assert float(error) < TOLERANCES["float32"], (path, isa)
+    for path, isa, precision, error, allocations in rows:
+        assert float(error) < TOLERANCES[precision], (path, isa, precision)
         assert allocations == "0", (path, isa)
-    return {row[1] for row in rows}
+    return {isa + " in bfloat16" * (precision == "bfloat16") for _, isa, precision, *_ in rows}
 
 
 def test_address_and_undefined_behaviour_sanitizers(files):
-    assert "emulated512" in run([build("address")], files.values())
+    assert {"emulated512", "emulated512 in bfloat16"} <= run([build("address")], files.values())
 
 
 def test_thread_sanitizer(files):
@@ -78,12 +78,18 @@ def test_neon_on_an_emulated_cortex_a72(files):
 
 
 @on_x86
+def test_arms_bfloat16_instructions_in_an_emulator(files):
+    cases = [files["odd"], files["one_segment"]]
+    assert run([*NEWEST_ARM, build("arm64")], cases) == {"neon", "neon in bfloat16"}
+
+
+@on_x86
 def test_an_emulated_x86_without_avx(files):
     assert run([*CORE_2, build("release")], [files["odd"], files["one_segment"]]) == {"baseline"}
 
 
 @on_x86
-@pytest.mark.parametrize("isa", ["avx2", "avx512"])
+@pytest.mark.parametrize("isa", ["avx2", "avx512", "bfloat16"])
 def test_wide_kernels_share_no_function_with_other_sets(isa):
     (kernels,) = (build("release").parent / "CMakeFiles" / f"shmfast_{isa}.dir").rglob("*.o")
     symbols = subprocess.check_output(["nm", "--defined-only", "--extern-only", kernels], text=True)

@@ -11,10 +11,10 @@ namespace {
 
 constexpr int kQkv = 3 * kHatWidth;
 
-EncoderLayer encoder_layer(const FoldedWeights& folded, const std::string& name,
+EncoderLayer encoder_layer(const FoldedWeights& folded, const std::string& name, Tiling tiling,
                            WeightStore& store) {
   const auto transposed = [&](const char* part, int inputs, int outputs) {
-    return store.linear(folded, name + part, inputs, outputs, 1);
+    return store.linear(folded, name + part, inputs, outputs, 1, tiling.in_word);
   };
   return {transposed(".qkv", kHatWidth, kQkv),
           transposed(".projection", kHatWidth, kHatWidth),
@@ -70,8 +70,8 @@ Hat pack_hat(const FoldedWeights& folded, Tiling tiling, WeightStore& store) {
   model.table_pitch = (kSegment + tiling.token_tile - 1) / tiling.token_tile * tiling.token_tile;
   model.first = first_layer(folded, tiling.token_tile, model.table_pitch, store);
   for (int n = 0; n < kHatLayers; ++n) {
-    model.local[n] = encoder_layer(folded, "local_encoder." + std::to_string(n), store);
-    model.global[n] = encoder_layer(folded, "global_encoder." + std::to_string(n), store);
+    model.local[n] = encoder_layer(folded, "local_encoder." + std::to_string(n), tiling, store);
+    model.global[n] = encoder_layer(folded, "global_encoder." + std::to_string(n), tiling, store);
   }
   model.positions = store.copy(folded, "positions", kMaxSegments * kHatWidth);
   model.classifier = store.linear(folded, "classifier", kHatWidth, kFaults, kFaults);

@@ -14,11 +14,12 @@ struct Affine {
   const float* shift;
 };
 
-// The panel widths that one instruction set's kernels want their weights packed in.
+// How one instruction set's kernels want their weights packed.
 struct Tiling {
   int panel;
   int dense_panel;
   int token_tile;
+  int in_word;  // 1 for float32 operands, and 2 for bfloat16
 };
 
 }  // namespace shmfast

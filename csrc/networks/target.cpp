@@ -12,13 +12,17 @@ double multiply_add(int rounds) {
   volatile float opaque = 0.5f;
   const Chains half = Chains::all(opaque);
   auto chains = Chains::of([&](int i) SHMFAST_LAMBDA { return splat(opaque + i); });
-  for (int round = 0; round < rounds; ++round) chains = fma(half, half, chains);
+  for (int round = 0; round < rounds; ++round) {
+    chains = Chains::of(
+        [&](int i) SHMFAST_LAMBDA { return Words::step(half.v[i], half.v[i], chains.v[i]); });
+  }
   opaque = sum_lanes(chains);
-  return 2.0 * kLanes * kAccumulators * rounds;
+  return 2.0 * kInWord * kLanes * kAccumulators * rounds;
 }
 
 }  // namespace
 
-extern const Target target{{kPanel, kDensePanel, kTokenTile}, reconstruct, classify, multiply_add};
+extern const Target target{
+    {kPanel, kDensePanel, kTokenTile, kInWord}, reconstruct, classify, multiply_add};
 
 }  // namespace shmfast::SHMFAST_TARGET

@@ -38,7 +38,7 @@ struct Packer {
   WeightStore& store;
 
   Linear packed(const std::string& name, int inputs, int outputs) const {
-    return store.linear(folded, name, inputs, outputs, tiling.panel);
+    return store.linear(folded, name, inputs, outputs, tiling.panel, tiling.in_word);
   }
   Linear plain(const std::string& name, int inputs, int outputs) const {
     return store.linear(folded, name, inputs, outputs, outputs);
@@ -64,7 +64,7 @@ struct Packer {
     const float* real = find(folded, name, 2 * kWidth * kWidth);
     const float* imag = real + kWidth * kWidth;
     const auto mix = [&](double of_real, double of_imag) {
-      return store.packed(kWidth, kWidth, tiling.panel, [&](int i, int o) {
+      return store.operand(tiling.in_word, kWidth, kWidth, tiling.panel, [&](int i, int o) {
         return scale * (of_real * real[i * kWidth + o] + of_imag * imag[i * kWidth + o]);
       });
     };
@@ -83,7 +83,7 @@ struct Packer {
     result.bias = store.copy(folded, name + ".conv.bias", kGrowth);
     for (int point = 0; point < kWinogradPoints; ++point) {
       result.points[point] =
-          store.packed(inputs, 3 * kGrowth, tiling.dense_panel, [&](int i, int o) {
+          store.operand(tiling.in_word, inputs, 3 * kGrowth, tiling.dense_panel, [&](int i, int o) {
             const int sensor_tap = 2 - o / kGrowth;
             double sum = 0;
             for (int t = 0; t < 3; ++t) {
@@ -108,8 +108,10 @@ struct Packer {
     if (on_time) result.linear_in = packed(name + "linear_in", kWidth, kWidth);
     // On time, the perceptron multiplies from the left, so it is stored transposed.
     const int panel = on_time ? 1 : tiling.panel;
-    result.mlp_in = store.linear(folded, name + "mlp_in", kWidth, 2 * kWidth, panel);
-    result.mlp_out = store.linear(folded, name + "mlp_out", 2 * kWidth, kWidth, panel);
+    result.mlp_in =
+        store.linear(folded, name + "mlp_in", kWidth, 2 * kWidth, panel, tiling.in_word);
+    result.mlp_out =
+        store.linear(folded, name + "mlp_out", 2 * kWidth, kWidth, panel, tiling.in_word);
     return result;
   }
 

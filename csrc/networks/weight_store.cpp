@@ -1,5 +1,7 @@
 #include "networks/weight_store.h"
 
+#include <cstdint>
+#include <cstring>
 #include <stdexcept>
 
 namespace shmfast {
@@ -16,15 +18,27 @@ const float* find(const FoldedWeights& weights, const std::string& name, size_t 
   return found->second.data;
 }
 
+float bfloat16_pair(float first, float second) {
+  const auto rounded = [](float value) {
+    uint32_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  };
+  const uint32_t word = rounded(first) | rounded(second) << 16;
+  std::memcpy(&first, &word, sizeof word);
+  return first;
+}
+
 const float* WeightStore::copy(const FoldedWeights& weights, const std::string& name, size_t size) {
   const float* data = find(weights, name, size);
   return packed(1, size, kWidestVector, [&](int, int i) { return data[i]; });
 }
 
 Linear WeightStore::linear(const FoldedWeights& weights, const std::string& name, int inputs,
-                           int outputs, int panel) {
+                           int outputs, int panel, int in_word) {
   const float* matrix = find(weights, name + ".weight", inputs * outputs);
-  return {packed(inputs, outputs, panel, [&](int i, int o) { return matrix[i * outputs + o]; }),
+  return {operand(in_word, inputs, outputs, panel,
+                  [&](int i, int o) { return matrix[i * outputs + o]; }),
           copy(weights, name + ".bias", outputs)};
 }
 

@@ -21,6 +21,9 @@ struct FoldedWeights : std::map<std::string, Tensor> {};
 // Throws unless the tensor exists and has `size` elements.
 const float* find(const FoldedWeights& weights, const std::string& name, size_t size);
 
+// Both, rounded to bfloat16, in the bits of one float.
+float bfloat16_pair(float first, float second);
+
 class WeightStore {
  public:
   // An array whose element i is value(i).
@@ -48,9 +51,18 @@ class WeightStore {
     return start;
   }
 
+  // A matmul's weights: `packed`, in words of `in_word` inputs.
+  template <class Value>
+  const float* operand(int in_word, int inputs, int outputs, int panel, const Value& value) {
+    if (in_word == 1) return packed(inputs, outputs, panel, value);
+    return packed(inputs / 2, outputs, panel, [&](int i, int o) {
+      return bfloat16_pair(value(2 * i, o), value(2 * i + 1, o));
+    });
+  }
+
   const float* copy(const FoldedWeights& weights, const std::string& name, size_t size);
   Linear linear(const FoldedWeights& weights, const std::string& name, int inputs, int outputs,
-                int panel);
+                int panel, int in_word = 1);
   Affine affine(const FoldedWeights& weights, const std::string& name, int channels);
 
  private:

@@ -89,8 +89,10 @@ inline void dense_layer(const DenseLayer& layer, int channels, DenseMap map, int
       constexpr int kPart =
           divide_up(kStrip + 2, kWinogradPoints);  // of the next row, halo included
       float* sums = scratch.sums[point][0];
+      Operand<kStripTiles, kDenseWidth> in;
       multiply<Identity, kDenseVectors>(
-          kStripTiles, DenseScratch::kColumns, channels, {scratch.inputs[point][0], kDenseWidth},
+          kStripTiles, DenseScratch::kColumns, channels,
+          in.left(scratch.inputs[point][0], kStripTiles, channels, kDenseWidth),
           packed(layer.points[point], channels, kDensePanel),
           From{sums + kGrowth, DenseScratch::kPitch}, Into{sums, DenseScratch::kPitch},
           map.ahead(row + 1, column - 1 + point * kPart, kPart));
@@ -114,7 +116,7 @@ inline void sum_strip(DenseMap map, int column, float* sums) {
 // Fills `dense` from g, and gives each channel's mean. `strip_sums` has room for every strip.
 inline void dense_block(const Team& team, const GateWeights& weights, Map g, DenseMap dense,
                         float* strip_sums, float* means) {
-  for_each_span(team, g, {16, 64}, [&](Span span, ThreadState& thread) {
+  for_each_span(team, g, {16, kLinearRows}, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kDense);
     linear<kWidth, kWidth>(span.count, g.at(span.row, span.column), weights.dense_in,
                            Into{dense.at(span.row, span.column), kDenseWidth},

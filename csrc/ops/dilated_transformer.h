@@ -14,7 +14,7 @@ namespace shmfast::SHMFAST_TARGET {
 using Tokens = Grid<kTokenWidth>;
 
 // Each weight that is fetched serves this many tokens, whose 24 KB stay in L1.
-constexpr int kTokenSpan = 64;
+constexpr int kTokenSpan = kLinearRows;
 constexpr SpanLengths kTokenSpans{16, kTokenSpan};  // 16 tokens fill the widest vector
 constexpr int kPatchRow = kPatchSamples * kWidth;
 
@@ -68,9 +68,12 @@ inline void depthwise_conv(Linear conv, Tokens in, Span span, float* out) {
 inline void patch_in(Linear layer, Map f, Span span, float* tokens) {
   const int row = kPatchRows * span.row, column = kPatchSamples * span.column;
   const int samples = kPatchSamples * span.count;
-  const auto patches = [&](int r) { return Left{f.at(row + r, column), kPatchRow}; };
+  Operand<kTokenSpan, kPatchRow> in;
+  const auto patches = [&](int r) {
+    return in.left(f.at(row + r, column), span.count, kPatchRow, kPatchRow);
+  };
   const auto weights = [&](int r) {
-    return packed(layer.weight + r * kPatchRow * kPanel, kPatchRows * kPatchRow);
+    return packed(layer.weight + r * words(kPatchRow) * kPanel, kPatchRows * kPatchRow);
   };
   multiply(span.count, kTokenWidth, kPatchRow, patches(0), weights(0), ColumnBias{layer.bias},
            Into{tokens, kTokenWidth}, f.ahead(row + 1, column, samples));
@@ -80,7 +83,7 @@ inline void patch_in(Linear layer, Map f, Span span, float* tokens) {
 
 inline void patch_out(Linear layer, const float* tokens, Span span, Map g) {
   for (int r = 0; r < kPatchRows; ++r) {
-    const Linear row{layer.weight + r * kPatchRow * kTokenWidth, layer.bias + r * kPatchRow};
+    const Linear row{layer.weight + r * kPatchRow * words(kTokenWidth), layer.bias + r * kPatchRow};
     float* patches = g.at(kPatchRows * span.row + r, kPatchSamples * span.column);
     linear<kTokenWidth, kPatchRow>(span.count, tokens, row, Into{patches, kPatchRow});
   }

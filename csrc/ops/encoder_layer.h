@@ -40,8 +40,10 @@ static_assert(sizeof(EncoderScratch) <= kScratchFloats * sizeof(float));
 // A linear layer on one contiguous tile.
 template <int Inputs, int Outputs, class Activation = Identity, class Finish>
 __attribute__((noinline)) void tile_linear(const float* x, Linear layer, Finish finish) {
-  multiply<Activation, kTileVectors>(Outputs, kTokenTile, Inputs, {layer.weight, Inputs},
-                                     row_major(x, kTokenTile), RowBias{layer.bias}, finish);
+  Operand<Inputs, kTokenTile> in;
+  multiply<Activation, kTileVectors>(Outputs, kTokenTile, Inputs, transposed(layer.weight, Inputs),
+                                     in.right(x, Inputs, kTokenTile, kTokenTile),
+                                     RowBias{layer.bias}, finish);
 }
 
 inline void copy_tile(int features, From from, Into into) {
@@ -119,10 +121,14 @@ inline void encoder_layer(const Team& team, const EncoderLayer& layer, const Seq
     auto& scratch = *reinterpret_cast<EncoderScratch*>(thread.scratch);
     for (int head = 0; head < kHatHeads; ++head) {
       copy_tile(kHatHeadWidth, {sequence.q(head) + first, sequence.pitch}, {scratch.x, kTokenTile});
+      Operand<kHatHeadWidth, kTokenTile> q;
+      const Right queries = q.right(scratch.x, kHatHeadWidth, kTokenTile, kTokenTile);
       const auto logits = [&](auto activation, int key, int count, float* out) SHMFAST_LAMBDA {
+        const int keys = round_up(count, kRowStep);
+        Operand<kHatHeadWidth, kKeyChunk> k;
         multiply<decltype(activation), kTileVectors>(
-            round_up(count, kRowStep), kTokenTile, kHatHeadWidth,
-            {sequence.k(head) + key, 1, sequence.pitch}, row_major(scratch.x, kTokenTile),
+            keys, kTokenTile, kHatHeadWidth,
+            k.left_transposed(sequence.k(head) + key, kHatHeadWidth, keys, sequence.pitch), queries,
             FromZero{}, Into{out, kTokenTile});
       };
       const float bound = largest_norm(scratch.x, kTokenTile) * key_norms[head];  // Cauchy-Schwarz

@@ -44,7 +44,7 @@ SHMFAST_INLINE TileRow sum_rows(const float* rows, int count) {
 // tile), and may round count up to kRowStep. No logit's magnitude exceeds `bound`.
 // `values` is (16, keys), and `out` is (16, tile).
 template <class Logits>
-SHMFAST_INLINE void flash_attention(int keys, const Logits& logits, float bound, Left values,
+SHMFAST_INLINE void flash_attention(int keys, const Logits& logits, float bound, From values,
                                     float* out) {
   alignas(64) float shares[kKeyChunk * kTokenTile], decay[kTokenTile];
   auto largest = TileRow::all(-__FLT_MAX__), total = TileRow::all(0);
@@ -64,9 +64,12 @@ SHMFAST_INLINE void flash_attention(int keys, const Logits& logits, float bound,
     const auto decayed = [&](int row, int column) SHMFAST_LAMBDA {
       return From{out, kTokenTile}(row, column) * load(decay + column);
     };
-    multiply<Identity, kTileVectors>(kHatHeadWidth, kTokenTile, count,
-                                     {values.data + first, values.row_stride},
-                                     row_major(shares, kTokenTile), decayed, Into{out, kTokenTile});
+    Operand<kHatHeadWidth, kKeyChunk> v;
+    Operand<kKeyChunk, kTokenTile> weights;
+    multiply<Identity, kTileVectors>(
+        kHatHeadWidth, kTokenTile, count,
+        v.left(values.data + first, kHatHeadWidth, count, values.pitch),
+        weights.right(shares, count, kTokenTile, kTokenTile), decayed, Into{out, kTokenTile});
   }
 
   const TileRow inverse = TileRow::all(1) / total;

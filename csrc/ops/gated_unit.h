@@ -38,11 +38,13 @@ SHMFAST_INLINE void perceptron_on_time(const GateWeights& weights, const float* 
                                        Ahead second) {
   static_assert(kGateTile == kWidth);
   linear<kWidth, kWidth>(kGateTile, g, weights.linear_in, Into{scratch.linear, kWidth});
-  multiply<Gelu>(2 * kWidth, kWidth, kWidth, {weights.mlp_in.weight, kWidth},
-                 row_major(scratch.linear, kWidth), RowBias{weights.mlp_in.bias},
+  Operand<2 * kWidth, kWidth> in;
+  multiply<Gelu>(2 * kWidth, kWidth, kWidth, transposed(weights.mlp_in.weight, kWidth),
+                 in.right(scratch.linear, kWidth, kWidth, kWidth), RowBias{weights.mlp_in.bias},
                  Into{scratch.hidden, kWidth}, first);
-  multiply(kWidth, kWidth, 2 * kWidth, {weights.mlp_out.weight, 2 * kWidth},
-           row_major(scratch.hidden, kWidth), RowBias{weights.mlp_out.bias}, finish, second);
+  multiply(kWidth, kWidth, 2 * kWidth, transposed(weights.mlp_out.weight, 2 * kWidth),
+           in.right(scratch.hidden, 2 * kWidth, kWidth, kWidth), RowBias{weights.mlp_out.bias},
+           finish, second);
 }
 
 template <class Finish>

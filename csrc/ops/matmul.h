@@ -3,31 +3,9 @@
 
 #include "networks/layers.h"
 #include "ops/activations.h"
+#include "ops/operands.h"
 
 namespace shmfast::SHMFAST_TARGET {
-
-constexpr int kPanel = kPanelVectors * kLanes;
-
-// The operand whose elements are broadcast: (row, k) is data[row * row_stride + k * step].
-struct Left {
-  const float* data;
-  ptrdiff_t row_stride;
-  ptrdiff_t step = 1;
-};
-
-// The operand that is read as vectors, a panel of columns at a time.
-struct Right {
-  const float* data;
-  ptrdiff_t step;           // from one k to the next
-  ptrdiff_t column_stride;  // the panel that starts at a column starts this many floats times it
-};
-
-SHMFAST_INLINE Right row_major(const float* data, ptrdiff_t pitch) { return {data, pitch, 1}; }
-
-// Weights as WeightStore::packed lays them out: each panel is contiguous.
-SHMFAST_INLINE Right packed(const float* data, int depth, int panel = kPanel) {
-  return {data, panel, depth};
-}
 
 // Starts and finishes. Each sees one vector of the result, at (row, column).
 struct FromZero {
@@ -74,7 +52,7 @@ struct Ahead {
 // Every matmul's row count is a multiple of this.
 constexpr int kRowStep = 4;
 
-template <class Activation, int Rows, int Vectors, class Start, class Finish>
+template <class Activation, class Arithmetic, int Rows, int Vectors, class Start, class Finish>
 SHMFAST_INLINE void multiply_tile(int row, int column, int depth, Left left, Right right,
                                   const Start& start, const Finish& finish) {
   auto sums = Pack<Rows * Vectors>::of([&](int i) SHMFAST_LAMBDA {
@@ -82,16 +60,17 @@ SHMFAST_INLINE void multiply_tile(int row, int column, int depth, Left left, Rig
   });
   const float* a = left.data + row * left.row_stride;
   const float* b = right.data + column * right.column_stride;
-  if (depth < 1) __builtin_unreachable();
+  const int steps = divide_up(depth, Arithmetic::kValues);
+  if (steps < 1) __builtin_unreachable();
 #pragma GCC unroll 2
-  for (int k = 0; k < depth; ++k) {
+  for (int k = 0; k < steps; ++k) {
     const auto panel = Pack<Vectors>::at(b);
     SHMFAST_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      const Vec factor = splat(a[r * left.row_stride]);
+      const Vec factor = Arithmetic::broadcast(a + r * left.row_stride);
       SHMFAST_UNROLL
       for (int v = 0; v < Vectors; ++v) {
-        sums.v[r * Vectors + v] = fma(factor, panel.v[v], sums.v[r * Vectors + v]);
+        sums.v[r * Vectors + v] = Arithmetic::step(factor, panel.v[v], sums.v[r * Vectors + v]);
       }
     }
     a += left.step, b += right.step;
@@ -112,7 +91,8 @@ SHMFAST_INLINE void multiply_tile(int row, int column, int depth, Left left, Rig
 
 // finish(Activation(start + left · right)) for a result of rows x columns. Columns are a whole
 // number of panels, each `Vectors` wide; a panel stays in L1 while the rows pass by it.
-template <class Activation = Identity, int Vectors = kPanelVectors, class Start, class Finish>
+template <class Activation = Identity, int Vectors = kPanelVectors, class Arithmetic = Words,
+          class Start, class Finish>
 SHMFAST_INLINE void multiply(int rows, int columns, int depth, Left left, Right right,
                              const Start& start, const Finish& finish, Ahead ahead = {}) {
   constexpr int kFit = kAccumulators / Vectors;
@@ -131,25 +111,30 @@ SHMFAST_INLINE void multiply(int rows, int columns, int depth, Left left, Right 
 #pragma GCC unroll 1
     for (; row < in_full_tiles; row += kRows) {
       fetch_ahead();
-      multiply_tile<Activation, kRows, Vectors>(row, column, depth, left, right, start, finish);
+      multiply_tile<Activation, Arithmetic, kRows, Vectors>(row, column, depth, left, right, start,
+                                                            finish);
     }
     if constexpr (kRows != kRowStep) {
 #pragma GCC unroll 1
       for (; row < rows; row += kRowStep) {
         fetch_ahead();
-        multiply_tile<Activation, kRowStep, Vectors>(row, column, depth, left, right, start,
-                                                     finish);
+        multiply_tile<Activation, Arithmetic, kRowStep, Vectors>(row, column, depth, left, right,
+                                                                 start, finish);
       }
     }
   }
 }
 
+// The most rows that `linear` takes.
+constexpr int kLinearRows = 64;
+
 // A packed linear layer on `rows` contiguous rows of `Inputs` features.
 template <int Inputs, int Outputs, class Activation = Identity, class Finish>
 __attribute__((noinline)) void linear(int rows, const float* x, Linear layer, Finish finish,
                                       Ahead ahead = {}) {
-  multiply<Activation>(rows, Outputs, Inputs, {x, Inputs}, packed(layer.weight, Inputs),
-                       ColumnBias{layer.bias}, finish, ahead);
+  Operand<kLinearRows, Inputs> in;
+  multiply<Activation>(rows, Outputs, Inputs, in.left(x, rows, Inputs, Inputs),
+                       packed(layer.weight, Inputs), ColumnBias{layer.bias}, finish, ahead);
 }
 
 }  // namespace shmfast::SHMFAST_TARGET

@@ -65,8 +65,9 @@ struct TimeBin {
 
 __attribute__((noinline)) inline void multiply_rows(int rows, int depth, Left matrix,
                                                     const float* in, float* out) {
-  multiply(rows, kFrequency, depth, matrix, row_major(in, kFrequency), FromZero{},
-           Into{out, kFrequency});
+  multiply<Identity, kPanelVectors, Floats>(rows, kFrequency, depth, matrix,
+                                            row_major(in, kFrequency), FromZero{},
+                                            Into{out, kFrequency});
 }
 
 // The DFT of any length along sensors. Rows n and -n share their cosines and sines, so their sum
@@ -113,11 +114,13 @@ __attribute__((noinline)) void complex_linear(int rows, const float* in, Complex
     const float* z = in + r * kFrequency;
     store(scratch.sums + r * kWidth, Channels::at(z) + Channels::at(z + kWidth));
   }
-  multiply(rows, kWidth, kWidth, {scratch.sums, kWidth}, packed(matrix.shared, kWidth), FromZero{},
-           Into{scratch.shared, kWidth});
+  Operand<kMixedTogether, kWidth> one;
+  multiply(rows, kWidth, kWidth, one.left(scratch.sums, rows, kWidth, kWidth),
+           packed(matrix.shared, kWidth), FromZero{}, Into{scratch.shared, kWidth});
 #pragma GCC unroll 1
   for (int part = 0; part < 2; ++part) {
-    multiply<Activation>(rows, kWidth, kWidth, {in + (1 - part) * kWidth, kFrequency},
+    multiply<Activation>(rows, kWidth, kWidth,
+                         one.left(in + (1 - part) * kWidth, rows, kWidth, kFrequency),
                          packed(part ? matrix.imag : matrix.real, kWidth),
                          From{scratch.shared, kWidth}, Into{out + part * kWidth, kFrequency});
   }

@@ -14,7 +14,7 @@ from shmfast.self_test import TOLERANCES
 from shmfast.weights import Network
 
 PRECISIONS = {
-    "cpu": ("float32",),
+    "cpu": ("float32", "bfloat16"),
     "triton": ("float32", "float16"),
     "tensorrt": ("float32", "float16"),
 }
@@ -65,7 +65,7 @@ def precision_of(model: Model, wanted: str | None) -> str:
 
 def make_runner(model: Model, options: Options) -> Runner:
     if options.backend == "cpu":
-        return CpuRunner(model.trainable(), options.threads)
+        return CpuRunner(model.trainable(), options.threads, options.precision)
     if options.backend == "triton":
         module = require("shmfast.backends.triton", "the triton back end", extra="triton")
         return module.TritonRunner(model.trainable(), options.precision, options.device)

@@ -5,13 +5,26 @@ from __future__ import annotations
 from shmfast import _native
 from shmfast.architecture import TFGFormerArchitecture
 from shmfast.arrays import AnyArray, to_numpy
+from shmfast.errors import BackendUnavailableError
 from shmfast.folding import fold
 from shmfast.weights import Network
 
 
+def _native_precision(precision: str) -> _native.Precision:
+    if precision == "bfloat16" and not _native.has_bfloat16():
+        raise BackendUnavailableError(
+            "bfloat16 needs a CPU with AVX512-BF16 or Arm's BF16, and none is in use; use float32"
+        )
+    return getattr(_native.Precision, precision)
+
+
+def peak_flops(threads: int | None, precision: str) -> float:
+    return _native.measure_peak_flops(threads or 0, _native_precision(precision))
+
+
 class CpuRunner:
-    def __init__(self, network: Network, threads: int | None) -> None:
-        sizes = network.architecture
+    def __init__(self, network: Network, threads: int | None, precision: str = "float32") -> None:
+        sizes, settings = network.architecture, (threads or 0, _native_precision(precision))
         self.native: _native.TFGFormer | _native.Hat
         if isinstance(sizes, TFGFormerArchitecture):
             self.native = _native.TFGFormer(
@@ -21,10 +34,10 @@ class CpuRunner:
                 sizes.blocks,
                 sizes.gate == "time",
                 sizes.window,
-                threads or 0,
+                *settings,
             )
         else:
-            self.native = _native.Hat(fold(network), threads or 0)
+            self.native = _native.Hat(fold(network), *settings)
 
     def __call__(self, x: AnyArray, mask: AnyArray | None) -> AnyArray:
         if mask is None:

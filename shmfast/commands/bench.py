@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from shmfast.architecture import whole_number
+from shmfast.backends import PRECISIONS
 from shmfast.commands import options
 
 
@@ -12,10 +13,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_threads(parser)
     parser.add_argument("model", nargs="?", metavar="FILE", help="default: both articles' networks")
     parser.add_argument("--batch", type=int, default=1, help="windows or hours in a call")
+    parser.add_argument("--precision", choices=PRECISIONS["cpu"], default="float32")
     parser.add_argument("--profile", action="store_true", help="also time each op")
 
 
 def run(args: Namespace) -> None:
     from shmfast.measuring import report
 
-    report(args.model, whole_number("batch", args.batch, 1, 65536), args.threads, args.profile)
+    batch = whole_number("batch", args.batch, 1, 65536)
+    report(args.model, batch, args.threads, args.precision, args.profile)

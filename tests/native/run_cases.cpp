@@ -30,7 +30,7 @@ Arrays read_case(const char* path) {
   return arrays;
 }
 
-void report(const char* path, const char* isa, const Arrays& arrays,
+void report(const char* path, const char* isa, shmfast::Precision precision, const Arrays& arrays,
             const std::function<void(float*)>& run) {
   const std::vector<float>& expected = arrays.at("expected");
   std::vector<float> y(expected.size(), NAN), concurrent(expected.size(), NAN);
@@ -48,7 +48,9 @@ void report(const char* path, const char* isa, const Arrays& arrays,
     if (arrays.count("sizes") && !std::isnan(arrays.at("x")[i])) continue;
     error += std::pow(y[i] - expected[i], 2), size += std::pow(expected[i], 2);
   }
-  std::printf("%s %s %g %ld\n", path, isa, std::sqrt(error / size), allocated);
+  std::printf("%s %s %s %g %ld\n", path, isa,
+              precision == shmfast::Precision::kFloat32 ? "float32" : "bfloat16",
+              std::sqrt(error / size), allocated);
 }
 
 // Their values are tested from Python; here the sanitizers watch their ragged ends.
@@ -78,7 +80,7 @@ void fill_and_prepare(const std::vector<float>& x) {
   }
 }
 
-void run_case(const char* path, const Arrays& arrays) {
+void run_case(const char* path, const Arrays& arrays, shmfast::Precision precision) {
   constexpr int kThreads = 3;
   shmfast::FoldedWeights weights;
   for (const auto& [name, values] : arrays) weights[name] = {values.data(), values.size()};
@@ -86,13 +88,13 @@ void run_case(const char* path, const Arrays& arrays) {
   if (arrays.count("sizes")) {
     const std::vector<int> n(arrays.at("sizes").begin(), arrays.at("sizes").end());
     const shmfast::TFGFormerEngine engine({n[0], n[1], n[2], n[3] != 0, n[4], n[5]}, weights,
-                                          kThreads);
-    report(path, engine.isa(), arrays,
+                                          kThreads, precision);
+    report(path, engine.isa(), precision, arrays,
            [&](float* y) { engine.run({x.data(), nullptr, y}, x.size() / (n[0] * n[1])); });
   } else {
-    const shmfast::HatEngine engine(weights, kThreads);
+    const shmfast::HatEngine engine(weights, kThreads, precision);
     const int batch = arrays.at("expected").size() / shmfast::kFaults;
-    report(path, engine.isa(), arrays,
+    report(path, engine.isa(), precision, arrays,
            [&](float* y) { engine.run(x.data(), batch, x.size() / batch / shmfast::kSegment, y); });
   }
   fill_and_prepare(x);
@@ -114,7 +116,8 @@ int main(int count, char** paths) {
     const Arrays arrays = read_case(paths[i]);
     for (const shmfast::Isa& isa : shmfast::supported_isas()) {
       setenv("SHMFAST_ISA", isa.name, 1);
-      run_case(paths[i], arrays);
+      run_case(paths[i], arrays, shmfast::Precision::kFloat32);
+      if (isa.bfloat16) run_case(paths[i], arrays, shmfast::Precision::kBfloat16);
     }
   }
 }

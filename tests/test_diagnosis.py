@@ -101,6 +101,7 @@ def test_a_doubtful_verdict_needs_support_from_the_samples(said, margin, expecte
 
 def test_modes_above_5_hz_give_no_verdict_but_still_show_spikes_and_clipping():
     stiff = vibration(200, modes=(17, 31))
+    stiff += np.linspace(0, 0.5, len(stiff))  # all that HAT sees, yet small beside the vibration
     spiked = stiff.copy()
     spiked[5000] = 30
     channels = np.stack([stiff, spiked, np.clip(stiff, -1, 1), 0 * stiff], axis=1)

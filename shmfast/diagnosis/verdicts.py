@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
+from shmfast import _native
 from shmfast.api import load
 from shmfast.architecture import FAULTS, SEGMENT, HATArchitecture
 from shmfast.diagnosis import checks
@@ -20,6 +21,7 @@ from shmfast.diagnosis.stretches import SEGMENT_SECONDS, prepared, stretches
 from shmfast.engine import Engine
 from shmfast.files import PathLike
 from shmfast.recording import Recording
+from shmfast.self_test import Singles
 
 UNKNOWN = "unknown"
 SHIPPED_HAT = Path(__file__).with_name("hat.safetensors")
@@ -70,12 +72,10 @@ def diagnose(
         raise TypeError("diagnose takes a Recording: use shmfast.read or shmfast.Recording(array)")
     hours, engine = stretches(recording), hat_engine(model)
     columns = range(recording.data.shape[1])
-    return [
-        verdict
-        for rows in hours
-        for first in columns[::_BATCH]
-        for verdict in _judge(recording, rows, columns[first : first + _BATCH], engine, locate)
-    ]
+    batches = [columns[first : first + _BATCH] for first in columns[::_BATCH]]
+    with ThreadPoolExecutor(engine._options.threads or _native.available_cpus()) as pool:
+        judge = partial(_judge, recording, engine, pool, locate)
+        return [verdict for rows in hours for batch in batches for verdict in judge(rows, batch)]
 
 
 def hat_engine(model: Engine | PathLike | None, threads: int | None = None) -> Engine:
@@ -93,7 +93,7 @@ def _shipped(threads: int | None) -> Engine:
 
 
 def _judge(
-    recording: Recording, rows: slice, columns: range, engine: Engine, locate: bool
+    recording: Recording, engine: Engine, pool: Executor, locate: bool, rows: slice, columns: range
 ) -> Iterator[Verdict]:
     rate, names = recording.rate, recording.names()
     assert rate
@@ -104,23 +104,22 @@ def _judge(
         x = recording.data[rows, column].astype(np.float64)
         return x / (np.fmax.reduce(np.abs(x)) or 1)
 
-    plain, inputs = {}, {}
-    for column in columns:
+    def first_look(column: int) -> tuple[checks.Finding | None, Singles]:
         x = channel(column)
-        plain[column] = checks.plain_fault(x, rate)
-        if locate or not plain[column]:
-            inputs[column] = prepared(x, rate)
-    doubtful = [column for column in columns if not plain[column]]
-    logits = engine(np.stack([inputs[column] for column in doubtful])) if doubtful else ()
-    opinions = dict(zip(doubtful, logits, strict=True))
+        return checks.plain_fault(x, rate), prepared(x, rate)
 
-    for column in columns:
-        finding, probability = plain[column], 1.0
-        if not finding:
-            finding, probability = _weigh(opinions[column], channel(column), rate)
+    plain, inputs = zip(*pool.map(first_look, columns), strict=True)
+    doubtful = [n for n, finding in enumerate(plain) if not finding]
+    logits = dict(zip(doubtful, engine(np.stack(inputs)[doubtful]), strict=True))
+
+    def second_look(n: int) -> tuple[checks.Finding, float]:
+        return (plain[n], 1.0) if plain[n] else _weigh(logits[n], channel(columns[n]), rate)
+
+    weighed = pool.map(second_look, range(len(columns)))
+    for column, hat_input, (finding, probability) in zip(columns, inputs, weighed, strict=True):
         where = None
         if locate and finding.label not in ("normal", UNKNOWN):
-            where = _where(finding, channel(column), inputs[column], rate, engine)
+            where = _where(finding, channel(column), hat_input, rate, engine)
         yield Verdict(
             names[column],
             rows.start / rate if start is None else start,
@@ -133,21 +132,19 @@ def _judge(
         )
 
 
-def _weigh(
-    logits: npt.NDArray[np.float32], x: Doubles, rate: float
-) -> tuple[checks.Finding, float]:
+def _weigh(logits: Singles, x: Doubles, rate: float) -> tuple[checks.Finding, float]:
     """HAT's verdict, unless the samples at their own rate refute it or show what it missed."""
     logits = logits.copy()
     sure = _softmax(logits).max() >= _SURE
     while checks.rules_out(label := FAULTS[logits.argmax()], x, rate) and not sure:
         logits[logits.argmax()] = -np.inf
     probability = float(_softmax(logits).max())
-    if label in ("trend", "drift"):
-        return checks.Finding(label, ""), probability
-    hidden = checks.hidden_fault(x, rate)
     high_share, high_modes = checks.spectrum(x, rate)
     # Modes above 5 Hz leave only the noise floor below, which looks like a dead sensor.
     blind = high_modes and (high_share > checks.HIGH_SHARE or label == "minor")
+    if label in ("trend", "drift") and not blind:
+        return checks.Finding(label, ""), probability
+    hidden = checks.hidden_fault(x, rate)
     # A dead sensor's ticks are spikes too.
     if hidden and (blind or (label, hidden.label) != ("minor", "outlier")):
         return hidden, 1.0
@@ -161,7 +158,7 @@ def _weigh(
 def _where(
     finding: checks.Finding,
     x: Doubles,
-    hat_input: npt.NDArray[np.float32],
+    hat_input: Singles,
     rate: float,
     engine: Engine,
 ) -> tuple[float, ...]:
@@ -175,6 +172,6 @@ def _where(
     return tuple(float(share > 0 if finding.label == "outlier" else share) for share in shares)
 
 
-def _softmax(logits: npt.NDArray[np.float32]) -> Doubles:
+def _softmax(logits: Singles) -> Doubles:
     weights = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)

@@ -20,7 +20,7 @@ def attend(
     place: tl.tensor,
     wanted: tl.tensor,
     dilation: tl.tensor,
-    ROWS: tl.constexpr,
+    rows: tl.tensor,
     COLUMNS: tl.constexpr,
     PITCH: tl.constexpr,
 ) -> tl.tensor:
@@ -29,7 +29,7 @@ def attend(
     logits, largest = (), tl.full(place.shape, -float("inf"), tl.float32)
     for n in tl.static_range(9):
         at, exists = neighbour(
-            place, (n // 3 - 1) * dilation, (n % 3 - 1) * dilation, ROWS, COLUMNS
+            place, (n // 3 - 1) * dilation, (n % 3 - 1) * dilation, rows, COLUMNS
         )
         key = tl.load(keys + at * PITCH + features, wanted & exists, other=0.0)
         logit = tl.sum(query * key.to(tl.float32), 1)[:, None]
@@ -38,7 +38,7 @@ def attend(
     total, result = tl.full(place.shape, 0, tl.float32), tl.full(query.shape, 0, tl.float32)
     for n in tl.static_range(9):
         at, exists = neighbour(
-            place, (n // 3 - 1) * dilation, (n % 3 - 1) * dilation, ROWS, COLUMNS
+            place, (n // 3 - 1) * dilation, (n % 3 - 1) * dilation, rows, COLUMNS
         )
         value = tl.load(values + at * PITCH + features, wanted & exists, other=0.0)
         share = tl.exp2(logits[n] - largest)

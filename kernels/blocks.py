@@ -64,8 +64,8 @@ def leaky_relu(x: tl.tensor, exists: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def neighbour(
-    place: tl.tensor, down: tl.tensor, right: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+    place: tl.tensor, down: tl.tensor, right: tl.tensor, rows: tl.tensor, COLUMNS: tl.constexpr
 ) -> "tuple[tl.tensor, tl.tensor]":
-    """For places in a batch of ROWS x COLUMNS grids: a neighbour's place, and whether it exists."""
-    r, c = place // COLUMNS % ROWS + down, place % COLUMNS + right
-    return place + down * COLUMNS + right, (r >= 0) & (r < ROWS) & (c >= 0) & (c < COLUMNS)
+    """For places in a batch of rows x COLUMNS grids: a neighbour's place, and whether it exists."""
+    r, c = place // COLUMNS % rows + down, place % COLUMNS + right
+    return place + down * COLUMNS + right, (r >= 0) & (r < rows) & (c >= 0) & (c < COLUMNS)

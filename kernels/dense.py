@@ -65,6 +65,7 @@ def dense_layer(
     POSITIONS: tl.constexpr,
     SAMPLES: tl.constexpr,
     TILE: tl.constexpr,
+    STEP: tl.constexpr,  # rows of taps at a time: all three are faster, where the registers allow
     EARLY: tl.constexpr,
 ) -> None:
     begin(EARLY)
@@ -77,23 +78,35 @@ def dense_layer(
     was_grown = tl.arange(0, PADDED)[None, :] < GROWN
 
     total, squeezed = tl.full((TILE, 32), 0, tl.float32), tl.full((2,), 0, tl.float32)
-    for down in tl.static_range(3):
-        at = place + (down - 1) * SAMPLES
-        exists = (at >= 0) & (at < POSITIONS)
-        row_taps = taps + down * 3 * INPUTS * 8
-        x = tl.load(g + at * 32 + channel, exists, other=0.0)
-        x, x_bias = times(x, dense_in, None, 32, 32), row(dense_in_bias, 32)
-        total = add_taps(total, x, x_bias, exists, scale, shift, row_taps, 32, INPUTS)
-        if down == 1 and sums is not None:
-            squeezed += squeezed_sum(x + x_bias, own, squeeze, 32)
-        if GROWN > 0:
-            more = tl.load(grown + grown_at(at, PADDED, POSITIONS), exists & was_grown, other=0.0)
-            more = more.to(tl.float32)
-            total = add_taps(
-                total, more, 0.0, exists, scale + 32, shift + 32, row_taps + 32 * 8, GROWN, INPUTS
-            )
-            if down == 1 and sums is not None:
-                squeezed += squeezed_sum(more, own, squeeze + 32 * 2, GROWN)
+    for first in tl.range(0, 3, STEP, disable_licm=True):
+        for n in tl.static_range(STEP):
+            down = first + n
+            at = place + (down - 1) * SAMPLES
+            exists = (at >= 0) & (at < POSITIONS)
+            row_taps = taps + down * 3 * INPUTS * 8
+            x = tl.load(g + at * 32 + channel, exists, other=0.0)
+            x, x_bias = times(x, dense_in, None, 32, 32), row(dense_in_bias, 32)
+            total = add_taps(total, x, x_bias, exists, scale, shift, row_taps, 32, INPUTS)
+            if sums is not None and down == 1:
+                squeezed += squeezed_sum(x + x_bias, own, squeeze, 32)
+            if GROWN > 0:
+                more = tl.load(
+                    grown + grown_at(at, PADDED, POSITIONS), exists & was_grown, other=0.0
+                )
+                more = more.to(tl.float32)
+                total = add_taps(
+                    total,
+                    more,
+                    0.0,
+                    exists,
+                    scale + 32,
+                    shift + 32,
+                    row_taps + 32 * 8,
+                    GROWN,
+                    INPUTS,
+                )
+                if sums is not None and down == 1:
+                    squeezed += squeezed_sum(more, own, squeeze + 32 * 2, GROWN)
 
     right = channel // 8 - 1
     column = (place + SAMPLES) % SAMPLES + right
@@ -125,7 +138,12 @@ def dense_launch(
     (batch, rows, samples, _), earlier = g.shape, len(norm.scale) - 32
     tiles = tiles_for("dense_layer", g)
     sizes = {"GROWN": earlier, "PADDED": max(16, triton.next_power_of_2(earlier))}
-    sizes |= {"POSITIONS": rows * samples, "SAMPLES": samples, "TILE": tiles.size}
+    sizes |= {
+        "POSITIONS": rows * samples,
+        "SAMPLES": samples,
+        "TILE": tiles.size,
+        "STEP": tiles.step,
+    }
     last = (finish[0], finish[1].weight) if finish else (None, None)
     arguments = (g, grown, *dense_in, *norm, *conv, *last)
     return Launch(dense_layer, (dense_tile_count(g), batch), arguments, sizes, tiles)

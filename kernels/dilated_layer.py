@@ -25,13 +25,13 @@ def convolved(
     taps: tl.tensor,
     bias: tl.tensor,
     place: tl.tensor,
-    ROWS: tl.constexpr,
+    rows: tl.tensor,
     COLUMNS: tl.constexpr,
 ) -> tl.tensor:
     """32 features of the depthwise convolution."""
     total = row(bias, 32)
     for n in tl.static_range(9):
-        at, exists = neighbour(place, n // 3 - 1, n % 3 - 1, ROWS, COLUMNS)
+        at, exists = neighbour(place, n // 3 - 1, n % 3 - 1, rows, COLUMNS)
         near = tl.load(tokens + at * 96 + tl.arange(0, 32)[None, :], exists, other=0.0)
         total = total + near.to(tl.float32) * row(taps + n * 96, 32)
     return total
@@ -51,7 +51,7 @@ def store_qkv(
     tl.store(out + tl.arange(0, COLUMNS)[None, :], total + row(bias, COLUMNS))
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["rows"])
 def position_qkv(
     before: tl.tensor,
     after: tl.tensor,
@@ -60,7 +60,7 @@ def position_qkv(
     taps_bias: tl.tensor,
     weight: tl.tensor,
     bias: tl.tensor,
-    ROWS: tl.constexpr,
+    rows: tl.int32,
     COLUMNS: tl.constexpr,
     TILE: tl.constexpr,
     STEP: tl.constexpr,
@@ -69,9 +69,9 @@ def position_qkv(
     begin(EARLY)
     place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     # In equal thirds, Triton gives all features one layout, and so moves none between threads.
-    a = convolved(before, taps, taps_bias, place, ROWS, COLUMNS)
-    b = convolved(before + 32, taps + 32, taps_bias + 32, place, ROWS, COLUMNS)
-    c = convolved(before + 64, taps + 64, taps_bias + 64, place, ROWS, COLUMNS)
+    a = convolved(before, taps, taps_bias, place, rows, COLUMNS)
+    b = convolved(before + 32, taps + 32, taps_bias + 32, place, rows, COLUMNS)
+    c = convolved(before + 64, taps + 64, taps_bias + 64, place, rows, COLUMNS)
     tl.store(after + place * 96 + tl.arange(0, 32)[None, :], a)
     tl.store(after + place * 96 + tl.arange(32, 64)[None, :], b)
     tl.store(after + place * 96 + tl.arange(64, 96)[None, :], c)
@@ -87,7 +87,7 @@ def position_qkv(
         store_qkv(thirds, qkv + place * 288 + 256, weight + 256, bias + 256, 32)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["rows"])
 def attention_mlp(
     tokens: tl.tensor,
     qkv: tl.tensor,
@@ -100,7 +100,7 @@ def attention_mlp(
     g: tl.tensor,  # this and the next two are None but in the last layer
     to_patches: tl.tensor,
     to_patches_bias: tl.tensor,
-    ROWS: tl.constexpr,
+    rows: tl.int32,
     COLUMNS: tl.constexpr,
     TILE: tl.constexpr,
     STEP: tl.constexpr,
@@ -114,7 +114,7 @@ def attention_mlp(
     for head in tl.static_range(3):
         q = qkv + head * 32
         query = tl.load(q + place * 288 + tl.arange(0, 32)[None, :]).to(tl.float32)
-        one = attend(query, q + 96, q + 192, place, everywhere, head + 1, ROWS, COLUMNS, 288)
+        one = attend(query, q + 96, q + 192, place, everywhere, head + 1, rows, COLUMNS, 288)
         seen = seen + (one.to(qkv.dtype.element_ty),)  # noqa: RUF005 (Triton)
 
     low, high = load_tokens(tokens, place)
@@ -155,9 +155,7 @@ def layer_launches(
 
     def launch(kernel: Any, *arguments: Tensor | None, joins: bool = False) -> Launch:
         grid, sizes, tiles = token_tiles(kernel.__name__, before)
-        return Launch(
-            kernel, grid, arguments, sizes | {"ROWS": before.shape[1]}, tiles, joins=joins
-        )
+        return Launch(kernel, grid, (*arguments, before.shape[1]), sizes, tiles, joins=joins)
 
     last = (finish[0], *finish[1]) if finish else (None, None, None)
     weights = (*layer.projection, *layer.mlp_in, *layer.mlp_out)

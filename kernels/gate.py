@@ -60,12 +60,13 @@ def gate(
     SUMS: tl.constexpr,
     POSITIONS: tl.constexpr,
     TILE: tl.constexpr,
+    STEP: tl.constexpr,
     EARLY: tl.constexpr,
 ) -> None:
     begin(EARLY)
     window, place = tl.program_id(1), tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     at = (window * POSITIONS + place) * 32 + tl.arange(0, 32)[None, :]
-    x, so_far = tl.load(g + at), tl.load(f + at)
+    x = tl.load(g + at)
     more = tl.load(grown + window * POSITIONS * 32 + grown_at(place, 32, POSITIONS))
 
     attention = channel_attention(
@@ -79,10 +80,12 @@ def gate(
         x = transpose_runs(
             (times(x, linear_in, None, 32, 32) + row(linear_in_bias, 32)).to(x.dtype)
         )
-    hidden = gelu(times(x, mlp_in, None, 64, 64) + row(mlp_in_bias, 64))
-    linear_path = times(hidden, mlp_out, None, 32, 32) + row(mlp_out_bias, 32)
+    linear_path = row(mlp_out_bias, 32).broadcast_to(TILE, 32)
+    for first in range(0, 64, STEP):
+        hidden = gelu(times(x, mlp_in + first, None, STEP, 64) + row(mlp_in_bias + first, STEP))
+        linear_path = times(hidden, mlp_out + first * 32, linear_path, 32, 32)
     linear_path = gelu(linear_path) if linear_in is None else transpose_runs(linear_path)
-    tl.store(f + at, so_far + dense_path * linear_path)
+    tl.store(f + at, tl.load(f + at) + dense_path * linear_path)
 
 
 class GateWeights(NamedTuple):
@@ -101,5 +104,5 @@ def gate_launch(
     tile = math.gcd(tiles.size, positions)
     weights = [tensor for layer in (*unit[1:], linear_in or (None, None)) for tensor in layer]
     arguments = (g, grown, sums, f, unit.squeeze.bias, *weights)
-    sizes = {"SUMS": sums.shape[1], "POSITIONS": positions, "TILE": tile}
+    sizes = {"SUMS": sums.shape[1], "POSITIONS": positions, "TILE": tile, "STEP": tiles.step}
     return Launch(gate, (positions // tile, len(g)), arguments, sizes, tiles, joins=True)

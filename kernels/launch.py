@@ -34,7 +34,10 @@ class Launch:
         """The kernel's constants and the compiler's options, for a GPU such as 89, sm_89."""
         early = architecture >= 90
         options = {"num_warps": self.tiles.warps, "num_stages": self.tiles.stages}
-        return self.constants | {"EARLY": early}, options | {"launch_pdl": early}
+        return self.constants | {"EARLY": early}, options | {
+            "launch_pdl": early,
+            "enable_fp_fusion": True,
+        }
 
     def run(self) -> None:
         self.kernel[self.grid](*self.arguments, **self._keywords())

@@ -22,27 +22,30 @@ from shmfast.measuring import random_network
 POINTERS = {torch.float32: "*fp32", torch.float16: "*fp16", torch.uint8: "*u8", torch.int32: "*i32"}
 
 SIZES = {
-    # One block launches what six do, and the batch changes only the grid.
+    # One block launches what six do. The last number is the batch, which chooses the tiles.
     "articles": [
-        (20, 1024, 1),
-        (16, 1024, 1),
-        (20, 1024, 1, "channel"),
-        (16, 1024, 1, "time", (16, 16)),
+        (20, 1024, "time", None, 1),
+        (20, 1024, "time", None, 16),
+        (16, 1024, "time", None, 1),
+        (20, 1024, "channel", None, 1),
+        (16, 1024, "time", (16, 16), 1),
     ],
     "extremes": [
-        (128, 4096, 1),
-        (38, 2048, 1),
-        (2, 64, 1),
-        (12, 128, 1, "time", (4, 32)),
-        (32, 64, 1, "time", (32, 16)),
+        (128, 4096, "time", None, 1),
+        (38, 2048, "time", None, 1),
+        (2, 4096, "time", None, 1),
+        (2, 64, "time", None, 1),
+        (12, 128, "time", (4, 32), 1),
+        (32, 64, "time", (32, 16), 1),
     ],
 }
 
 
 def launches(precision, sizes):
-    for size in SIZES[sizes]:
-        network = random_network(TFGFormerArchitecture(*size))
-        plan = planner_for(network, precision, torch.device("meta")).plan((1, 1, *size[:2]))
+    for sensors, samples, gate, window, batch in SIZES[sizes]:
+        network = random_network(TFGFormerArchitecture(sensors, samples, 1, gate, window))
+        planner = planner_for(network, precision, torch.device("meta"))
+        plan = planner.plan((batch, 1, sensors, samples))
         # Only the spectral kernels' tiles depend on the sizes.
         spectral = ("time_dft", "gate_bins", "inverse_time_dft", "gate_window")
         yield from (each for each in plan.launches if sizes == "articles" or each.name in spectral)

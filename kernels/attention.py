@@ -26,7 +26,8 @@ def attend(
 ) -> tl.tensor:
     """One head. A neighbour outside the grid loads as zeros, and so stays in the softmax."""
     features = tl.arange(0, query.shape[1])[None, :]
-    logits, largest = (), tl.full(place.shape, -float("inf"), tl.float32)
+    logits = ()  # type: tuple[tl.tensor, ...]
+    largest = tl.full(place.shape, -float("inf"), tl.float32)
     for n in tl.static_range(9):
         at, exists = neighbour(
             place, (n // 3 - 1) * dilation, (n % 3 - 1) * dilation, rows, COLUMNS

@@ -110,7 +110,7 @@ def attention_mlp(
     place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     everywhere = tl.full((TILE, 1), 1, tl.int1)
     # With no matmul between the heads, all their loads can be in flight at once.
-    seen = ()
+    seen = ()  # type: tuple[tl.tensor, ...]
     for head in tl.static_range(3):
         q = qkv + head * 32
         query = tl.load(q + place * 288 + tl.arange(0, 32)[None, :]).to(tl.float32)

@@ -57,8 +57,8 @@ def fourier_matrices(rows: int, samples: int, fine: int) -> FourierMatrices:
     # The imaginary parts at zero and Nyquist have no effect on a real signal, so they drop out.
     counts = np.where((p == 0) | (p == coarse // 2), 1, 2)[:, None, None]
     second_real = second.transpose(0, 2, 1, 3).reshape(len(p), 2 * fine, 2 * fine)
-    across = real_form(turns(rows, rows, rows)).reshape(2, rows, -1)
-    across = across.swapaxes(0, 1).reshape(2 * rows, -1)
+    by_part = real_form(turns(rows, rows, rows)).reshape(2, rows, -1)
+    across = by_part.swapaxes(0, 1).reshape(2 * rows, -1)
 
     # float16 ends at 65,504. A power of 3/4 leaves as much room above a pure tone, which grows with
     # the length, as below noise, which grows with its root.

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from signals import PALISADEN
 
 import shmfast
 from shmfast import Recording, cli
@@ -12,6 +11,7 @@ from shmfast.linear import fit_linear
 from shmfast.provenance import rows_seen, seen
 
 from helpers import DATA
+from signals import PALISADEN
 
 RECORDING = Recording(PALISADEN[:6000], 20, list("abcdef"), "g")
 NOON = np.datetime64("2024-06-01T12:00:00")

@@ -4,7 +4,6 @@ import tracemalloc
 import numpy as np
 import pytest
 import threadpoolctl
-from signals import PALISADEN, SPREAD, miss, mixed_loss, without
 
 from shmfast import Recording, repair
 from shmfast.linear import fit_linear, regression
@@ -12,6 +11,7 @@ from shmfast.linear.one_thread import one_thread
 from shmfast.linear.precision import Precision
 from shmfast.samples import interpolated
 
+from signals import PALISADEN, SPREAD, miss, mixed_loss, without
 from strategies import given, settings, st
 
 TRUTH = PALISADEN[:4000]

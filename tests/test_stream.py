@@ -6,13 +6,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from signals import PALISADEN, SPREAD, miss, mixed_loss, without
 
 import shmfast
 from shmfast import Recording, repair
 from shmfast.linear import fit_linear
 from shmfast.streaming import Stream
 
+from signals import PALISADEN, SPREAD, miss, mixed_loss, without
 from strategies import given, settings, st
 
 NAMES = list("abcdef")

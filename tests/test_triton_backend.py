@@ -99,6 +99,25 @@ def test_launch_counts(precision):
     assert windowed.count("gate_window") == (2 if precision == "float16" else 0)
 
 
+def test_a_branch_may_finish_as_late_as_its_join():
+    plan = triton_plans.planner_for(TINY.network(), "float32", torch.device(DEVICE)).plan(
+        TINY.inputs()[0].shape
+    )
+    for buffer, values in zip(plan.inputs, TINY.inputs(), strict=True):
+        buffer.copy_(torch.tensor(values))
+    waiting = []
+    for launch in plan.launches:
+        while launch.joins and waiting:
+            waiting.pop(0).run()
+        if launch.aside:
+            waiting.append(launch)
+        else:
+            launch.run()
+    expected = exactly(TINY.model(), *TINY.inputs())
+    assert not waiting
+    assert relative_error(plan.output.cpu(), expected, TINY.inputs()[1]) < TOLERANCES["float32"]
+
+
 def test_without_a_gpu_the_error_says_what_is_needed():
     code = """
 import shmfast, sys

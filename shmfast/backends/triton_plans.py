@@ -155,7 +155,8 @@ class TFGFormerPlanner(Planner):
         w1, w2, scale = (
             self._weights[f"{block}.{n}"] for n in ("spectral.w1", "spectral.w2", skip)
         )
-        launches = self._spectral.launches(x, out, self._spectrum, w1, w2, scale, add)
+        spectrum = self._spectrum[: self._spectral.spectrum_size(len(x))]
+        launches = self._spectral.launches(x, out, spectrum, w1, w2, scale, add)
         return [replace(launch, aside=True) for launch in launches]
 
     def _add_gated_unit(self, gate: str, g: Tensor, f: Tensor) -> list[Launch]:

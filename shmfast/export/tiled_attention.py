@@ -32,7 +32,7 @@ class TiledAttention(nn.Module):
             if top // (head + 1) % _TILE[0] == 0 and left // (head + 1) % _TILE[1] == 0
         ]
         head, top, left = np.array(corners).T[:, :, None]
-        down, right = np.indices(np.add(_TILE, 2)).reshape(2, -1) - 1
+        down, right = np.indices((_TILE[0] + 2, _TILE[1] + 2)).reshape(2, -1) - 1
         inner = (down >= 0) & (down < _TILE[0]) & (right >= 0) & (right < _TILE[1])
         row, column = top + down * (head + 1), left + right * (head + 1)
         exists = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)

@@ -5,6 +5,8 @@ DEMO := .venv-demo
 NATIVE := pyproject.toml setup.py CMakeLists.txt $(shell find csrc -type f)
 CXX_FILES := $(shell find csrc examples tests -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu')
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
+# PyTorch's idle threads would otherwise spin on the other worker's core.
+SIDE_BY_SIDE := OMP_WAIT_POLICY=passive pytest
 
 .PHONY: demo test test-slow soak lint format bench clean
 
@@ -12,11 +14,11 @@ demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/demo.py build/demo.png
 
 test: $(DEV)/installed
-	$(IN_DEV) pytest -n 2 --dist loadfile
+	$(IN_DEV) $(SIDE_BY_SIDE) -n 2 --dist loadfile
 
 # Needs the programs that .ci/run installs.
 test-slow: $(DEV)/installed build/triton-3.6
-	$(IN_DEV) pytest -m "slow and not soak" -n 2 --dist loadgroup --durations=10
+	$(IN_DEV) $(SIDE_BY_SIDE) -m "slow and not soak" -n 2 --dist loadgroup --durations=10
 
 soak: $(DEV)/installed
 	$(IN_DEV) pytest -m soak

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from shmfast.reference.tfgformer import TFGFormer as TFGFormer
     from shmfast.reference.tfgformer import time_frequency_loss as time_frequency_loss
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "FAULTS",

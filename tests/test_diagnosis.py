@@ -86,7 +86,7 @@ def test_a_spike_is_found_to_the_sample_at_a_high_rate(seed):
     [
         ("outlier", 2, "normal"),
         ("square", 2, "normal"),
-        ("missing", 2, "normal"),
+        ("missing", 9, "normal"),
         ("drift", 2, "drift"),
         ("outlier", 9, "outlier"),
     ],

@@ -175,9 +175,10 @@ def test_a_simulated_segment_has_its_examples_class_or_is_sound_or_lost():
 
 
 @pytest.mark.slow
-def test_workers_supply_batches():
-    with simulated.simulated_batches(0, 12, workers=1) as draw:
-        assert all(np.isfinite(draw(np.random.default_rng(n)).x).all() for n in range(3))
+def test_the_shipped_hats_command_makes_a_model():
+    command = "-m shmfast.training.shipped_hat -o m --minutes 0.01"
+    subprocess.run([sys.executable, *command.split()], check=True)
+    assert shmfast.load("m")(np.zeros((1, 500), np.float32)).shape == (1, 7)
 
 
 @pytest.mark.slow

@@ -76,7 +76,7 @@ def hidden_fault(x: Doubles, rate: float) -> Finding | None:
 
 
 def rules_out(label: str, x: Doubles, rate: float) -> bool:
-    """Whether a channel with no `plain_fault` lacks the signs of a fault that HAT named."""
+    """Whether a channel lacks even a weak sign of the square or outlier that HAT named."""
     if label == "square":
         return _spread_of_levels(standardised(x[~np.isnan(x)])) > MAYBE_RAILS
     if label == "outlier":
@@ -85,7 +85,7 @@ def rules_out(label: str, x: Doubles, rate: float) -> bool:
         step = max(1, int(rate / HAT_RATE))
         means = measured[: len(measured) // step * step].reshape(-1, step).mean(axis=1)
         return not (len(_spikes(measured, rate)) or len(_spikes(means, rate / step)))
-    return label == "missing"
+    return False
 
 
 def spectrum(x: Doubles, rate: float) -> Spectrum:

@@ -134,8 +134,10 @@ def _judge(
 
 def _weigh(logits: Singles, x: Doubles, rate: float) -> tuple[checks.Finding, float]:
     """HAT's verdict, unless the samples at their own rate refute it or show what it missed."""
-    logits = logits.copy()
-    sure = _softmax(logits).max() >= _SURE
+    first, logits = logits.argmax(), logits.copy()
+    # The check has counted the silent samples. To HAT, the calm around an earthquake looks alike.
+    logits[FAULTS.index("missing")] = -np.inf
+    sure = _softmax(logits).max() >= _SURE and logits.argmax() == first
     while checks.rules_out(label := FAULTS[logits.argmax()], x, rate) and not sure:
         logits[logits.argmax()] = -np.inf
     probability = float(_softmax(logits).max())

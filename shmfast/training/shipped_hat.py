@@ -4,43 +4,29 @@ from __future__ import annotations
 
 import argparse
 
-from shmfast import _native
-from shmfast.files import check_writable
-from shmfast.model_file import write_model
-from shmfast.training.simulated import simulated_batch, simulated_batches
+import torch
 
-_TRAINING, _VALIDATION = 1, 2  # seeds
+from shmfast import api
+from shmfast.files import check_writable
+from shmfast.training.hat import untrained_hat
+from shmfast.training.hat_stages import train_in_stages
+from shmfast.training.settings import Settings
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", required=True, help="the model file to write")
-    parser.add_argument("--minutes", type=float, default=2, help="training time (default: 2)")
+    parser.add_argument("--minutes", type=float, default=40, help="training time (default: 40)")
     args = parser.parse_args()
     check_writable(args.output)
+    Settings(minutes=args.minutes)  # checks the number
 
-    # Imported here, because each worker imports this module.
-    import torch
-
-    from shmfast.snapshot import take_snapshot
-    from shmfast.training.hat import hat_task, untrained_hat
-    from shmfast.training.hat_stages import train_in_stages
-    from shmfast.training.loop import Budget, chosen_device, fit
-
-    device = chosen_device("auto")
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
-    model = untrained_hat().to(device)
-    if device.type == "cpu":
-        error = train_in_stages(model, args.minutes, _TRAINING)
-    else:
-        # A GPU's step is bound by launches until the batch is large, and needs workers to feed it.
-        with simulated_batches(_TRAINING, 1024, min(10, _native.available_cpus())) as draw:
-            validation = [simulated_batch((_VALIDATION, n), 512) for n in range(16)]
-            task = hat_task(model, lambda rng: [draw(rng)], validation, learning_rate=5e-3)
-            error = fit(task, Budget(None, args.minutes), _TRAINING)
-    write_model(take_snapshot(model.cpu()).model, args.output)
-    print(f"validation error {error:.3f} on simulated channels, trained on {device.type}")
+    model = untrained_hat()
+    error = train_in_stages(model, args.minutes, seed=1)
+    api.save(model, args.output)
+    print(f"validation error {error:.3f} on simulated channels")
 
 
 if __name__ == "__main__":

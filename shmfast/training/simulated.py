@@ -1,11 +1,7 @@
-"""HAT's examples from simulated structures. No PyTorch here, so that workers start quickly."""
+"""HAT's examples from simulated structures."""
 
 from __future__ import annotations
 
-import multiprocessing
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +21,6 @@ _SHARES = (0.33, 0.03, 0.08, 0.14, 0.08, 0.15, 0.19)
 # Higher rates cost more to simulate, and look the same once prepared.
 _RATES, _RATE_SHARES = (10, 20, 30, 50), (0.2, 0.6, 0.14, 0.06)
 _NORMAL, _MISSING = FAULTS.index("normal"), FAULTS.index("missing")
-_REMEMBERED_BATCHES = 256
 
 
 class Labelled(NamedTuple):
@@ -41,33 +36,6 @@ def simulated_batch(seed: tuple[int, ...], segments_in_all: int) -> Labelled:
     classes = rng.choice(len(FAULTS), max(1, round(segments_in_all / segments)), p=_SHARES)
     x, segment_classes = zip(*(_example(rng, FAULTS[c], segments) for c in classes), strict=True)
     return Labelled(np.stack(x), classes, np.stack(segment_classes))
-
-
-@contextmanager
-def simulated_batches(
-    seed: int, segments_in_all: int, workers: int
-) -> Iterator[Callable[[Rng], Labelled]]:
-    """Yield a function that draws a batch.
-
-    With workers it waits for the first batch only: when they fall behind, it repeats a recent one.
-    """
-    if not workers:
-        yield lambda rng: simulated_batch((seed, int(rng.integers(2**62))), segments_in_all)
-        return
-    with multiprocessing.get_context("spawn").Pool(workers) as pool:
-        ordered: deque[multiprocessing.pool.AsyncResult[Labelled]] = deque()
-        recent: deque[Labelled] = deque(maxlen=_REMEMBERED_BATCHES)
-
-        def draw(rng: Rng) -> Labelled:
-            while len(ordered) < 3 * workers:
-                arguments = (seed, int(rng.integers(2**62))), segments_in_all
-                ordered.append(pool.apply_async(simulated_batch, arguments))
-            if recent and not ordered[0].ready():
-                return recent[rng.integers(len(recent))]
-            recent.append(ordered.popleft().get())
-            return recent[-1]
-
-        yield draw
 
 
 def _example(rng: Rng, fault: str, segments: int) -> tuple[Singles, Classes]:

@@ -11,7 +11,7 @@ from shmfast.export.tiled_attention import TiledAttention
 from shmfast.fourier import fourier_matrices, real_form
 from shmfast.reference import reference
 from shmfast.reference.hat import HAT, MeanOverTokens
-from shmfast.reference.tfgformer import DilatedLayer, SpectralGating, TFGFormer
+from shmfast.reference.tfgformer import DilatedLayer, GatedUnit, SpectralGating, TFGFormer
 from shmfast.weights import Network
 
 
@@ -39,11 +39,12 @@ class MatmulSpectralGating(nn.Module):
     def forward(self, f: Tensor) -> Tensor:
         by, (rows, samples), fine = self.by, self.window, self.fine_length
         groups, inner = by["fine"].shape[0], rows * WIDTH
-        bands, across = f.shape[2] // rows, f.shape[3] // samples
-        # In (window, time, row, channel), each transform multiplies one axis from the left, and
-        # leaves the real and imaginary parts just where the next one wants them.
-        z = f.permute(0, 2, 3, 1).reshape(-1, rows, across * samples, WIDTH).transpose(1, 2)
-        z = by["coarse"] @ z.reshape(-1, samples // fine, fine * inner)
+        across = f.shape[3] // samples
+        # Each transform multiplies one axis from the left. From (window, time, row, channel) on, it
+        # leaves the real and imaginary parts just where the next one wants them. The matmul between
+        # the two transposes keeps ONNX Runtime from merging them into one that is far slower.
+        z = by["coarse"] @ f.permute(0, 2, 3, 1).reshape(-1, samples // fine, fine * WIDTH)
+        z = z.reshape(-1, rows, across * groups * 2 * fine, WIDTH).transpose(1, 2)
         z = by["fine"] @ z.reshape(-1, groups, 2 * fine, inner)
         z = (by["sensors"] @ z.reshape(-1, 2 * rows, WIDTH)).reshape(-1, 2 * WIDTH)
 
@@ -52,9 +53,25 @@ class MatmulSpectralGating(nn.Module):
 
         z = by["sensors_inverse"] @ z.reshape(-1, 2 * rows, WIDTH)
         z = by["fine_inverse"] @ z.reshape(-1, groups, 2 * fine, inner)
-        z = by["coarse_inverse"] @ z.reshape(-1, 2 * groups, fine * inner)
-        z = z.reshape(-1, across * samples, rows, WIDTH).transpose(1, 2)
-        return z.reshape(-1, bands * rows, across * samples, WIDTH).permute(0, 3, 1, 2)
+        z = z.reshape(-1, across * groups * 2 * fine, rows, WIDTH).transpose(1, 2)
+        z = by["coarse_inverse"] @ z.reshape(-1, 2 * groups, fine * WIDTH)
+        return z.reshape(-1, *f.shape[2:], WIDTH).permute(0, 3, 1, 2)
+
+
+class TwoInputGatedUnit(nn.Module):
+    """One convolution for each path, so that a runtime can keep the dense one in its own layout."""
+
+    def __init__(self, unit: GatedUnit) -> None:
+        super().__init__()
+        self.unit = unit
+        self.weights, self.biases = (
+            nn.ParameterList(half.clone() for half in unit.get_parameter(name).chunk(2))
+            for name in ("expand.weight", "expand.bias")
+        )
+
+    def forward(self, g: Tensor) -> Tensor:
+        dense, linear = (F.conv2d(g, self.weights[n], self.biases[n]) for n in range(2))
+        return self.unit.dense_path(dense) * self.unit.linear_path(linear)
 
 
 class InFloat32(nn.Module):
@@ -106,6 +123,8 @@ def portable(network: Network, dtype: torch.dtype = torch.float32, tiled: bool =
     for name, module in list(model.named_modules()):
         if isinstance(module, SpectralGating):
             model.set_submodule(name, MatmulSpectralGating(module))
+        elif isinstance(module, GatedUnit):
+            model.set_submodule(name, TwoInputGatedUnit(module))
     if tiled and isinstance(model, TFGFormer):
         sizes = model.architecture
         attention = TiledAttention(sizes.rows // PATCH[0], sizes.samples // PATCH[1])

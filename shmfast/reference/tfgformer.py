@@ -127,16 +127,16 @@ class GatedUnit(nn.Module):
 
     def forward(self, g: Tensor) -> Tensor:
         dense, linear = self.expand(g).chunk(2, 1)
-        return self._dense_path(dense) * self._linear_path(linear)
+        return self.dense_path(dense) * self.linear_path(linear)
 
-    def _dense_path(self, x: Tensor) -> Tensor:
+    def dense_path(self, x: Tensor) -> Tensor:
         for layer in self.dense:
             x = torch.cat([x, layer(x)], 1)
         x = self.fuse(x)
         attention = self.excite(self.squeeze(self.pool(x).flatten(1)).relu()).sigmoid()
         return x * attention[:, :, None, None]
 
-    def _linear_path(self, x: Tensor) -> Tensor:
+    def linear_path(self, x: Tensor) -> Tensor:
         if self.layout == "time":  # the features are 32 consecutive samples
             return self._mlp(x.reshape(-1, WIDTH)).view(x.shape)
         return F.gelu(self._mlp(x.movedim(1, 3))).movedim(3, 1)

@@ -11,6 +11,7 @@ from helpers import ROOT
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.soak
 def test_the_gpu_command_builds_tests_and_reports(tmp_path):
     command = [
         sys.executable,

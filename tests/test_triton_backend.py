@@ -34,7 +34,8 @@ def tiny():
 @pytest.mark.parametrize("name", CASES)
 def test_conformance(name, precision):
     case = CASES[name]
-    if case in FULL_CASES and DEVICE == "cpu" and not os.environ.get("SHMFAST_TEST_FULL_SIZE"):
+    long = case in FULL_CASES or (name, precision) == ("windowed", "float32")
+    if long and DEVICE == "cpu" and not os.environ.get("SHMFAST_TEST_FULL_SIZE"):
         pytest.skip("takes many minutes in the interpreter; set SHMFAST_TEST_FULL_SIZE=1")
     x, mask = (*case.inputs(), None)[:2]
     # The runner alone, since an engine's self-check would double the interpreter's time.

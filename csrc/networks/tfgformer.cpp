@@ -20,16 +20,20 @@ int checked_rows(const TFGFormerSizes& sizes) {
   throw std::invalid_argument("TFGFormer's sizes are outside the accepted limits");
 }
 
+Roots roots(int count, WeightStore& store) {
+  return {count, store.table(2 * count, [&](int i) {
+            const double turn = -2 * M_PI * (i / 2) / count;
+            return i % 2 ? std::sin(turn) : std::cos(turn);
+          })};
+}
+
 FourierTables fourier_tables(int rows, int samples, WeightStore& store) {
-  const int half = rows / 2 + 1, padded = half + 4;
-  const auto angle = [&](int i) { return 2 * M_PI * (i / half * (i % half) % rows) / rows; };
-  const auto twiddle = [&](int i) {
-    const double turn = -2 * M_PI * (i / 2) / samples;
-    return i % 2 ? std::sin(turn) : std::cos(turn);
-  };
-  return {rows, samples, store.table(2 * samples, twiddle),
-          store.table(padded * half, [&](int i) { return std::cos(angle(i)); }),
-          store.table(padded * half, [&](int i) { return std::sin(angle(i)); })};
+  const int odd = rows >> __builtin_ctz(rows), half = odd / 2 + 1, padded = half + 4;
+  const auto angle = [&](int i) { return 2 * M_PI * (i / half * (i % half) % odd) / odd; };
+  return {roots(samples, store),
+          roots(rows, store),
+          {odd, store.table(padded * half, [&](int i) { return std::cos(angle(i)); }),
+           store.table(padded * half, [&](int i) { return std::sin(angle(i)); })}};
 }
 
 struct Packer {
@@ -115,13 +119,20 @@ struct Packer {
     return result;
   }
 
-  BlockWeights block(const std::string& name, bool gate_on_time) const {
-    // Separating two real signals from one complex transform doubles them; w1 takes that back.
-    return {store.copy(folded, name + "global_skip", kWidth),
-            store.copy(folded, name + "local_skip", kWidth),
-            transformer(name),
-            {complex(name + "spectral.w1", 0.5), complex(name + "spectral.w2", 1)},
-            gate(name + "gate.", gate_on_time)};
+  SpectralWeights spectral(const std::string& block, double window_size) const {
+    // Separating two real signals from one complex transform doubles them; this takes that back.
+    constexpr double kUndoubled = 0.5;
+    const auto skip = [&](const char* name) {
+      const float* factors = find(folded, block + name, kWidth);
+      return store.table(kWidth, [&](int c) { return factors[c] * kUndoubled / window_size; });
+    };
+    return {complex(block + "spectral.w1", kUndoubled), complex(block + "spectral.w2", 1),
+            skip("global_skip"), skip("local_skip")};
+  }
+
+  BlockWeights block(const std::string& name, const TFGFormerSizes& sizes) const {
+    return {transformer(name), spectral(name, sizes.window_rows * sizes.window_samples),
+            gate(name + "gate.", sizes.gate_on_time)};
   }
 };
 
@@ -136,7 +147,7 @@ TFGFormer pack_tfgformer(const TFGFormerSizes& sizes, const FoldedWeights& folde
   model.fourier = fourier_tables(sizes.window_rows, sizes.window_samples, store);
   model.stem = packer.plain("stem", 9, kWidth);
   for (int n = 0; n < sizes.blocks; ++n) {
-    model.blocks[n] = packer.block("blocks." + std::to_string(n) + ".", sizes.gate_on_time);
+    model.blocks[n] = packer.block("blocks." + std::to_string(n) + ".", sizes);
   }
   model.head_norm = store.affine(folded, "head.norm", kWidth);
   model.head = packer.plain("head.conv", 9 * kWidth, 1);

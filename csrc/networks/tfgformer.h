@@ -37,12 +37,23 @@ struct ComplexMatrix {
 
 struct SpectralWeights {
   ComplexMatrix w1, w2;
+  const float *global_skip, *local_skip;  // as factors of the spectrum
 };
 
+struct Roots {
+  int count;
+  const float* table;  // (count, 2): the cosine and sine of -2 pi j / count
+};
+
+struct OddDft {
+  int length;
+  const float *cosine, *sine;  // length / 2 + 1 square, with spare rows to fill a matmul tile
+};
+
+// For one window.
 struct FourierTables {
-  int rows, samples;           // of one window
-  const float* twiddles;       // (samples, 2): the cosine and sine of -2 pi j / samples
-  const float *cosine, *sine;  // rows / 2 + 1 square, with spare rows to fill a matmul tile
+  Roots time, sensors;
+  OddDft odd;  // of the odd factor in sensors.count
 };
 
 // Winograd's F(4, 3) along time: four outputs from six products.
@@ -64,7 +75,6 @@ struct GateWeights {
 };
 
 struct BlockWeights {
-  const float *global_skip, *local_skip;
   TransformerWeights transformer;
   SpectralWeights spectral;
   GateWeights gate;

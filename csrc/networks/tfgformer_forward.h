@@ -17,11 +17,9 @@ inline void reconstruct(const Team& team, const TFGFormer& model, Windows window
   stem(team, model, window, f);
   for (int n = 0; n < model.sizes.blocks; ++n) {
     const BlockWeights& block = model.blocks[n];
-    // g = MSDF(f) + alpha f + FM(f)
+    // g = MSDF(f) + alpha f + FM(f), and then f += beta g + FM(g) + GM(g)
     dilated_transformer(team, block.transformer, f, g, wide);
-    add_spectral_gate(team, model.fourier, block.spectral, block.global_skip, f, g, wide);
-    // f += beta g + FM(g) + GM(g)
-    add_spectral_gate(team, model.fourier, block.spectral, block.local_skip, g, f, wide);
+    add_spectral_gates(team, model.fourier, block.spectral, f, g, wide);
     add_gated_unit(team, block.gate, model.sizes.gate_on_time, g, f, wide,
                    workspace + model.workspace.dense_sums);
   }

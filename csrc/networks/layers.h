@@ -14,6 +14,9 @@ struct Affine {
   const float* shift;
 };
 
+// The kernels' GELU takes and gives these multiples; the weights on each side make up for them.
+constexpr double kGeluIn = 0.185973513, kGeluOut = 2 * kGeluIn;
+
 // How one instruction set's kernels want their weights packed.
 struct Tiling {
   int panel;

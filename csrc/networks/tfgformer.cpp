@@ -36,13 +36,15 @@ FourierTables fourier_tables(int rows, int samples, WeightStore& store) {
            store.table(padded * half, [&](int i) { return std::sin(angle(i)); })}};
 }
 
+constexpr Gains kBeforeGelu{1, kGeluIn}, kAfterGelu{kGeluOut, 1};
+
 struct Packer {
   const FoldedWeights& folded;
   Tiling tiling;
   WeightStore& store;
 
-  Linear packed(const std::string& name, int inputs, int outputs) const {
-    return store.linear(folded, name, inputs, outputs, tiling.panel, tiling.in_word);
+  Linear packed(const std::string& name, int inputs, int outputs, Gains gains = {}) const {
+    return store.linear(folded, name, inputs, outputs, tiling.panel, tiling.in_word, gains);
   }
   Linear plain(const std::string& name, int inputs, int outputs) const {
     return store.linear(folded, name, inputs, outputs, outputs);
@@ -57,8 +59,8 @@ struct Packer {
       result.layers[n] = {plain(layer + "position", 9, kTokenWidth),
                           packed(layer + "qkv", kTokenWidth, 3 * kTokenWidth),
                           packed(layer + "projection", kTokenWidth, kTokenWidth),
-                          packed(layer + "mlp_in", kTokenWidth, 4 * kTokenWidth),
-                          packed(layer + "mlp_out", 4 * kTokenWidth, kTokenWidth)};
+                          packed(layer + "mlp_in", kTokenWidth, 4 * kTokenWidth, kBeforeGelu),
+                          packed(layer + "mlp_out", 4 * kTokenWidth, kTokenWidth, kAfterGelu)};
     }
     result.patch_out = packed(block + "patch_out", kTokenWidth, kPatch);
     return result;
@@ -106,16 +108,17 @@ struct Packer {
     for (int n = 0; n < kDenseLayers; ++n) {
       result.dense[n] = dense(name + "dense." + std::to_string(n), kWidth + n * kGrowth);
     }
-    result.fuse = packed(name + "fuse", kDenseWidth, kWidth);
+    // On channels, the linear path ends in a GELU, whose gain the dense path takes back.
+    result.fuse = packed(name + "fuse", kDenseWidth, kWidth, {1, on_time ? 1 : 1 / kGeluOut});
     result.squeeze = plain(name + "squeeze", kDenseWidth, kSqueezedWidth);
     result.excite = plain(name + "excite", kSqueezedWidth, kWidth);
     if (on_time) result.linear_in = packed(name + "linear_in", kWidth, kWidth);
     // On time, the perceptron multiplies from the left, so it is stored transposed.
     const int panel = on_time ? 1 : tiling.panel;
-    result.mlp_in =
-        store.linear(folded, name + "mlp_in", kWidth, 2 * kWidth, panel, tiling.in_word);
-    result.mlp_out =
-        store.linear(folded, name + "mlp_out", 2 * kWidth, kWidth, panel, tiling.in_word);
+    result.mlp_in = store.linear(folded, name + "mlp_in", kWidth, 2 * kWidth, panel, tiling.in_word,
+                                 kBeforeGelu);
+    result.mlp_out = store.linear(folded, name + "mlp_out", 2 * kWidth, kWidth, panel,
+                                  tiling.in_word, {kGeluOut, on_time ? 1 : kGeluIn});
     return result;
   }
 
@@ -126,8 +129,8 @@ struct Packer {
       const float* factors = find(folded, block + name, kWidth);
       return store.table(kWidth, [&](int c) { return factors[c] * kUndoubled / window_size; });
     };
-    return {complex(block + "spectral.w1", kUndoubled), complex(block + "spectral.w2", 1),
-            skip("global_skip"), skip("local_skip")};
+    return {complex(block + "spectral.w1", kUndoubled * kGeluIn),
+            complex(block + "spectral.w2", 1 / kGeluOut), skip("global_skip"), skip("local_skip")};
   }
 
   BlockWeights block(const std::string& name, const TFGFormerSizes& sizes) const {

@@ -35,11 +35,13 @@ const float* WeightStore::copy(const FoldedWeights& weights, const std::string& 
 }
 
 Linear WeightStore::linear(const FoldedWeights& weights, const std::string& name, int inputs,
-                           int outputs, int panel, int in_word) {
+                           int outputs, int panel, int in_word, Gains gains) {
   const float* matrix = find(weights, name + ".weight", inputs * outputs);
+  const float* bias = find(weights, name + ".bias", outputs);
+  const double gain = gains.out / gains.in;
   return {operand(in_word, inputs, outputs, panel,
-                  [&](int i, int o) { return matrix[i * outputs + o]; }),
-          copy(weights, name + ".bias", outputs)};
+                  [&](int i, int o) { return gain * matrix[i * outputs + o]; }),
+          packed(1, outputs, kWidestVector, [&](int, int o) { return gains.out * bias[o]; })};
 }
 
 Affine WeightStore::affine(const FoldedWeights& weights, const std::string& name, int channels) {

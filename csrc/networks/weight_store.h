@@ -24,6 +24,11 @@ const float* find(const FoldedWeights& weights, const std::string& name, size_t 
 // Both, rounded to bfloat16, in the bits of one float.
 float bfloat16_pair(float first, float second);
 
+// For a layer whose input arrives times `in`, and whose output is wanted times `out`.
+struct Gains {
+  double in = 1, out = 1;
+};
+
 class WeightStore {
  public:
   // An array whose element i is value(i).
@@ -62,7 +67,7 @@ class WeightStore {
 
   const float* copy(const FoldedWeights& weights, const std::string& name, size_t size);
   Linear linear(const FoldedWeights& weights, const std::string& name, int inputs, int outputs,
-                int panel, int in_word = 1);
+                int panel, int in_word = 1, Gains gains = {});
   Affine affine(const FoldedWeights& weights, const std::string& name, int channels);
 
  private:

@@ -34,7 +34,10 @@ SHMFAST_INLINE Pack<N> exp2(const Pack<N>& x) {
   return exp2_in_range(max(Pack<N>::all(-125), x));
 }
 
+// An activation works on kChains vectors in step, which is one if it has no latency to hide.
 struct Identity {
+  static constexpr int kChains = 1;
+
   template <int N>
   static SHMFAST_INLINE Pack<N> apply(const Pack<N>& x) {
     return x;
@@ -42,6 +45,8 @@ struct Identity {
 };
 
 struct Exp2InRange {
+  static constexpr int kChains = 4;
+
   template <int N>
   static SHMFAST_INLINE Pack<N> apply(const Pack<N>& x) {
     return exp2_in_range(x);
@@ -49,23 +54,31 @@ struct Exp2InRange {
 };
 
 struct Relu {
+  static constexpr int kChains = 1;
+
   template <int N>
   static SHMFAST_INLINE Pack<N> apply(const Pack<N>& x) {
     return max(Pack<N>::all(0), x);
   }
 };
 
-// The exact (erf) form, as max(x, 0) - |x| Phi(-|x|). The normal tail Phi is one over the 16th
-// power of a polynomial, a minimax fit that gives GELU to 3e-7 and needs no clamp at any x.
+// The exact (erf) form, as (x + |x| (1 - erfc(|x| / sqrt 2))) / 2. erfc is the eighth power of a
+// ratio of polynomials, a minimax fit that gives GELU to 1e-7 before rounding, and needs no clamp.
+// It takes kGeluIn * x and gives kGeluOut * GELU(x), which makes both leading coefficients one.
 struct Gelu {
+  static constexpr int kChains = 6;
+
   template <int N>
   static SHMFAST_INLINE Pack<N> apply(const Pack<N>& x) {
-    constexpr float kFit[] = {6.45041143e-06f, 4.46735174e-05f, 5.75218833e-05f, 0.00340052954f,
-                              0.0220890376f,   0.0520728879f,   1.04427386f};
-    Pack<N> power = polynomial(abs(x), kFit);
+    constexpr float kDenominator[] = {-0.213328624f, 0.848039274f, 1.52370709f, -0.14660458f,
+                                      1.59132771f};
+    const Pack<N> size = abs(x);
+    Pack<N> below = size + Pack<N>::all(kDenominator[0]);
     SHMFAST_UNROLL
-    for (int i = 0; i < 4; ++i) power = power * power;
-    return Relu::apply(x) - abs(x) / power;
+    for (int i = 1; i < 5; ++i) below = fma(below, size, Pack<N>::all(kDenominator[i]));
+    Pack<N> root = (Pack<N>::all(1.59132761f) - size) / below;
+    root = root * root, root = root * root;
+    return fma(size, Pack<N>::all(1) - root * root, x);
   }
 };
 

@@ -80,23 +80,27 @@ inline void transform_outputs(const DenseScratch& scratch, int first, const floa
   }
 }
 
+__attribute__((noinline)) inline void multiply_points(const DenseLayer& layer, int channels,
+                                                      DenseScratch& scratch, Ahead ahead) {
+  ahead.floats = round_up(ahead.floats / kWinogradPoints, kLineFloats);
+#pragma GCC unroll 1
+  for (int point = 0; point < kWinogradPoints; ++point, ahead.offset += ahead.floats) {
+    float* sums = scratch.sums[point][0];
+    Operand<kStripTiles, kDenseWidth> in;
+    multiply<Identity, kDenseVectors>(
+        kStripTiles, DenseScratch::kColumns, channels,
+        in.left(scratch.inputs[point][0], kStripTiles, channels, kDenseWidth),
+        packed(layer.points[point], channels, kDensePanel),
+        From{sums + kGrowth, DenseScratch::kPitch}, Into{sums, DenseScratch::kPitch}, ahead);
+  }
+}
+
 inline void dense_layer(const DenseLayer& layer, int channels, DenseMap map, int column,
                         DenseScratch& scratch) {
   std::memset(scratch.sums, 0, sizeof scratch.sums);
   for (int row = 0; row < map.rows; ++row) {
     transform_inputs(layer.norm, channels, map, row, column, scratch);
-    for (int point = 0; point < kWinogradPoints; ++point) {
-      constexpr int kPart =
-          divide_up(kStrip + 2, kWinogradPoints);  // of the next row, halo included
-      float* sums = scratch.sums[point][0];
-      Operand<kStripTiles, kDenseWidth> in;
-      multiply<Identity, kDenseVectors>(
-          kStripTiles, DenseScratch::kColumns, channels,
-          in.left(scratch.inputs[point][0], kStripTiles, channels, kDenseWidth),
-          packed(layer.points[point], channels, kDensePanel),
-          From{sums + kGrowth, DenseScratch::kPitch}, Into{sums, DenseScratch::kPitch},
-          map.ahead(row + 1, column - 1 + point * kPart, kPart));
-    }
+    multiply_points(layer, channels, scratch, map.ahead(row + 1, column - 1, kStrip + 2));
     if (row > 0) transform_outputs(scratch, 0, layer.bias, map.at(row - 1, column) + channels);
   }
   transform_outputs(scratch, kGrowth, layer.bias, map.at(map.rows - 1, column) + channels);

@@ -40,6 +40,19 @@ SHMFAST_INLINE TileRow sum_rows(const float* rows, int count) {
   return even + odd;
 }
 
+// out = decay * out + values · shares
+__attribute__((noinline)) inline void add_values(int count, const float* shares, From values,
+                                                 const float* decay, float* out) {
+  const auto decayed = [=](int row, int column) SHMFAST_LAMBDA {
+    return From{out, kTokenTile}(row, column) * load(decay + column);
+  };
+  Operand<kHatHeadWidth, kKeyChunk> v;
+  Operand<kKeyChunk, kTokenTile> weights;
+  multiply<Identity, kTileVectors>(
+      kHatHeadWidth, kTokenTile, count, v.left(values.data, kHatHeadWidth, count, values.pitch),
+      weights.right(shares, count, kTokenTile, kTokenTile), decayed, Into{out, kTokenTile});
+}
+
 // logits(activation, first, count, out) gives that function of the base-2 logits as (count keys,
 // tile), and may round count up to kRowStep. No logit's magnitude exceeds `bound`.
 // `values` is (16, keys), and `out` is (16, tile).
@@ -61,15 +74,10 @@ SHMFAST_INLINE void flash_attention(int keys, const Logits& logits, float bound,
     }
     total = fma(total, TileRow::at(decay), sum_rows(shares, count));
 
-    const auto decayed = [&](int row, int column) SHMFAST_LAMBDA {
-      return From{out, kTokenTile}(row, column) * load(decay + column);
-    };
-    Operand<kHatHeadWidth, kKeyChunk> v;
-    Operand<kKeyChunk, kTokenTile> weights;
-    multiply<Identity, kTileVectors>(
-        kHatHeadWidth, kTokenTile, count,
-        v.left(values.data + first, kHatHeadWidth, count, values.pitch),
-        weights.right(shares, count, kTokenTile, kTokenTile), decayed, Into{out, kTokenTile});
+    // Keys that only fill the last step of the matmul get no share.
+    const int depth = round_up(count, kRowStep);
+    for (int key = count; key < depth; ++key) store(shares + key * kTokenTile, TileRow::all(0));
+    add_values(depth, shares, {values.data + first, values.pitch}, decay, out);
   }
 
   const TileRow inverse = TileRow::all(1) / total;

@@ -49,42 +49,63 @@ struct Ahead {
   int floats = 0;
 };
 
-// Every matmul's row count is a multiple of this.
+// Every matmul's row count is a multiple of this, and its depth is at least this.
 constexpr int kRowStep = 4;
+
+// With AVX2, a tile's stores in one burst stall the multipliers for about 20 cycles (on Zen 3). So
+// each row takes its last steps alone, and is stored while the next row works.
+constexpr int kLastSteps = kLanes == 8 ? 2 : 0;
 
 template <class Activation, class Arithmetic, int Rows, int Vectors, class Start, class Finish>
 SHMFAST_INLINE void multiply_tile(int row, int column, int depth, Left left, Right right,
                                   const Start& start, const Finish& finish) {
-  auto sums = Pack<Rows * Vectors>::of([&](int i) SHMFAST_LAMBDA {
-    return start(row + i / Vectors, column + i % Vectors * kLanes);
-  });
+  Pack<Vectors> sums[Rows];
+  SHMFAST_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    sums[r] = Pack<Vectors>::of([&](int v)
+                                    SHMFAST_LAMBDA { return start(row + r, column + v * kLanes); });
+  }
   const float* a = left.data + row * left.row_stride;
   const float* b = right.data + column * right.column_stride;
-  const int steps = divide_up(depth, Arithmetic::kValues);
+  const auto step = [&](int r, const float* word, const Pack<Vectors>& panel) SHMFAST_LAMBDA {
+    const Vec factor = Arithmetic::broadcast(word + r * left.row_stride);
+    SHMFAST_UNROLL
+    for (int v = 0; v < Vectors; ++v)
+      sums[r].v[v] = Arithmetic::step(factor, panel.v[v], sums[r].v[v]);
+  };
+
+  const int steps = divide_up(depth, Arithmetic::kValues) - kLastSteps;
   if (steps < 1) __builtin_unreachable();
 #pragma GCC unroll 2
-  for (int k = 0; k < steps; ++k) {
+  for (int k = 0; k < steps; ++k, a += left.step, b += right.step) {
     const auto panel = Pack<Vectors>::at(b);
     SHMFAST_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const Vec factor = Arithmetic::broadcast(a + r * left.row_stride);
-      SHMFAST_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        sums.v[r * Vectors + v] = Arithmetic::step(factor, panel.v[v], sums.v[r * Vectors + v]);
-      }
-    }
-    a += left.step, b += right.step;
+    for (int r = 0; r < Rows; ++r) step(r, a, panel);
   }
 
-  // Four chains of a polynomial fit in the registers together.
-  constexpr int kGroup = Rows * Vectors % 4 ? 2 : 4;
-  SHMFAST_UNROLL
-  for (int first = 0; first < Rows * Vectors; first += kGroup) {
-    const auto group = Activation::apply(
-        Pack<kGroup>::of([&](int i) SHMFAST_LAMBDA { return sums.v[first + i]; }));
+  const auto activate = [&](int first, auto group) SHMFAST_LAMBDA {
+    group = Activation::apply(group);
     SHMFAST_UNROLL
-    for (int i = first; i < first + kGroup; ++i) {
+    for (int i = first; i < first + group.kSize; ++i) {
       finish(row + i / Vectors, column + i % Vectors * kLanes, group.v[i - first]);
+    }
+  };
+  SHMFAST_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    // There are no registers to keep these panels in, so the compiler must not see them repeat.
+    if constexpr (kLastSteps > 0) asm volatile("" : "+r"(b));
+    SHMFAST_UNROLL
+    for (int k = 0; k < kLastSteps; ++k)
+      step(r, a + k * left.step, Pack<Vectors>::at(b + k * right.step));
+    if constexpr (Activation::kChains == 1) activate(r * Vectors, sums[r]);
+  }
+  if constexpr (Activation::kChains > 1) {
+    constexpr int kChains = Rows * Vectors % Activation::kChains ? 4 : Activation::kChains;
+    SHMFAST_UNROLL
+    for (int first = 0; first < Rows * Vectors; first += kChains) {
+      activate(first, Pack<kChains>::of([&](int i) SHMFAST_LAMBDA {
+                 return sums[(first + i) / Vectors].v[(first + i) % Vectors];
+               }));
     }
   }
 }

@@ -10,6 +10,7 @@ namespace shmfast::SHMFAST_TARGET {
 
 template <int N>
 struct Pack {
+  static constexpr int kSize = N;
   Vec v[N];
 
   template <class Make>

@@ -46,6 +46,8 @@ VARIANTS = {
     "day first": stamped(r"25/03/2024 10:00:00.\1"),
     "month name": stamped(r"5 Mar 2024 10:00:00.\1 PM"),
     "date and time": stamped(r"05.03.2024,10:00:00.\1").replace("time", "date,time"),
+    "split time": stamped(r"2024,3,5,10,0,0.\1").replace("time", "Year,Month,Day,Hour,Min,Sec"),
+    "split time of day": stamped(r"10,0,7,\g<1>0").replace("time", "hh,mm,ss,ms"),
     "unicode minus": CLEAN.replace("-1.25", "\u22121.25"),
     "carriage returns": CLEAN.replace("\n", "\r"),
     "repeated header": CLEAN.replace("0.10,", "time,north,east\n0.10,"),
@@ -205,6 +207,27 @@ def test_daylight_saving(read):
     assert (zoned.rate, zoned.start, zoned.utc) == (1, np.datetime64("2024-10-27T00:59:59"), True)
 
 
+@pytest.mark.parametrize(
+    ("names", "before", "after"),
+    [
+        ("YY,MM,DD,hh,mm,ss", "24,2,29,23,59", "24,3,1,0,0"),
+        ("day,month,year,hour,minute,second", "29,2,2024,23,59", "1,3,2024,0,0"),
+        ("date,hour,minute,second", "2024-02-29,23,59", "2024-03-01,0,0"),
+    ],
+)
+def test_a_time_split_over_columns_crosses_midnight(read, names, before, after):
+    times = [f"{before},59", f"{before},59.5", f"{after},0", f"{after},1"]
+    recording = read(timed(times, names))
+    np.testing.assert_array_equal(recording.data.T, [[1.5, -1.5, 1.5, np.nan, -1.5]])
+    assert (recording.rate, recording.start) == (2, np.datetime64("2024-02-29T23:59:59"))
+    with pytest.raises(ValueError, match="line 6: has no valid"):
+        read(timed([*times, f"{after},"], names))
+
+
+def test_channels_named_like_the_parts_of_a_time_stay_channels(read):
+    assert read("H,M,S\n0.5,-1,2\n0.25,3,1\n").channels == ("H", "M", "S")
+
+
 def test_a_date_with_two_readings_is_not_guessed(read):
     text = stamped(r"01/02/2024 10:00:00.\1")
     starts = [read(text, dates=order).start for order in (None, "dmy", "mdy")]
@@ -288,9 +311,11 @@ def lvm_segment(second, body, names="X_Value|deck|pier|Comment", periods="0,25|0
     ],
     ids=["no time column", "time column", "two segments", "two rates"],
 )
-def test_labview_text(read, segments, options, expected):
+@pytest.mark.parametrize(("separator", "quote"), [("\t", ""), ("\t", '"'), (";", ""), (",", '"')])
+def test_labview_text(read, segments, options, expected, separator, quote):
     top = "LabVIEW Measurement|\nSeparator|Tab\nDecimal_Separator|,\n***End_of_Header***|\n|\n"
-    recording = read((top + segments).replace("|", "\t").replace("\n", "\r\n"), **options)
+    text = re.sub(r"[^|\n]+", rf"{quote}\g<0>{quote}", top + segments)
+    recording = read(text.replace("|", separator).replace("\n", "\r\n"), **options)
     np.testing.assert_array_equal(recording.data, expected)
     assert (recording.channels[-1], recording.units[-1], recording.rate) == ("pier", "N", 4)
     assert recording.start == np.datetime64("2024-03-05T10:00:00.5")

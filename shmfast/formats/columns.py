@@ -14,6 +14,7 @@ from shmfast.formats.cells import Cells
 from shmfast.formats.clock import DAY, Clock, Places, Positions, Ticks
 from shmfast.formats.joining import lost_rows
 from shmfast.formats.reading import Reading
+from shmfast.formats.split_times import with_times_joined
 from shmfast.formats.stamps import is_stamp, respelt, stamp_cells, stamped_clock
 from shmfast.recording import Column, Recording
 
@@ -108,6 +109,7 @@ def with_unnamed_clocks(table: Table) -> Table:
 
 
 def recording_of(table: Table, reading: Reading) -> Recording:
+    table = with_times_joined(table)
     if not table.numeric or not len(table.values):
         raise ValueError("it has no column of samples")
     data, texts, rate = np.ascontiguousarray(table.values), dict(table.texts), None

@@ -24,12 +24,10 @@ Header = dict[str, list[str]]
 
 
 def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace").read()
-    top = text.partition(_END)[0]
-    separator = "," if re.search(r"(?m)^Separator\WComma", top) else "\t"
-    decimal = "," if re.search(r"(?m)^Decimal_Separator\t,", top) else "."
+    text = _with_tabs(io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace").read())
+    decimal = "," if re.search(r"(?m)^Decimal_Separator\t,", text.partition(_END)[0]) else "."
     # A file has one segment, or one for each time that LabVIEW wrote to it.
-    opening, *segments = re.split(rf"\n(?=(?:Notes{separator}.*\n)?Channels{separator})", text)
+    opening, *segments = re.split(r"\n(?=(?:Notes\t.*\n)?Channels\t)", text)
     if not segments:
         raise ValueError("this LabVIEW file has no segment header; save it with one")
 
@@ -40,10 +38,9 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
         if labels and segment[labels.end() :].strip():
             above = segment[: labels.end()].splitlines()
             header = {
-                key: values
-                for key, *values in (map(str.strip, row.split(separator)) for row in above)
+                key: values for key, *values in (map(str.strip, row.split("\t")) for row in above)
             }
-            layout = _layout(header, separator, decimal, line + len(above), reading)
+            layout = _layout(header, decimal, line + len(above), reading)
             start, offset = _start(header)
             # X0 counts on exactly, where it is kept; the time of day jitters.
             if origin is None or not offset:
@@ -54,13 +51,22 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
     yield assemble(pieces, reading)
 
 
-def _layout(header: Header, separator: str, decimal: str, line: int, reading: Reading) -> Layout:
+def _with_tabs(text: str) -> str:
+    """A spreadsheet saves the file with quotes and a separator that its header does not state."""
+    found = re.search(r'(?m)^"?Separator"?([,;])', text.partition(_END)[0])
+    separator = found[1] if found else "\t"
+    if '"' in text and (found or text.startswith('"')):
+        return re.sub(rf'"([^"\n]*)"|{separator}', lambda m: "\t" if m[1] is None else m[1], text)
+    return text.replace(separator, "\t")
+
+
+def _layout(header: Header, decimal: str, line: int, reading: Reading) -> Layout:
     names = ["X_Value", *header["X_Value"]]
     while names[-1] in ("", "Comment"):
         names.pop()
     units = ["s", *header.get("Y_Unit_Label", []), *[""] * len(names)][: len(names)]
     lost = LOST | reading.lost_words
-    return Layout(separator, decimal, line, [True] * len(names), names, units, lost, True)
+    return Layout("\t", decimal, line, [True] * len(names), names, units, lost, True)
 
 
 def _start(header: Header) -> tuple[np.datetime64, np.timedelta64]:

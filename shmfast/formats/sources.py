@@ -23,7 +23,7 @@ _READERS = {
         rb"MS\x03|[\d \0]{6}[DRQM][ \0].{12}(.[\x07\x08]|[\x07\x08])",
         ".mseed .miniseed .ms",
     ),
-    "lvm": (rb"(\xef\xbb\xbf)?LabVIEW Measurement", ""),
+    "lvm": (rb'(\xef\xbb\xbf)?"?LabVIEW Measurement', ""),
     "npz": (None, ".npz"),
     "delimited": (None, ".csv .tsv .txt .dat .asc .lvm"),
 }

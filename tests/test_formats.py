@@ -48,6 +48,7 @@ VARIANTS = {
     "date and time": stamped(r"05.03.2024,10:00:00.\1").replace("time", "date,time"),
     "split time": stamped(r"2024,3,5,10,0,0.\1").replace("time", "Year,Month,Day,Hour,Min,Sec"),
     "split time of day": stamped(r"10,0,7,\g<1>0").replace("time", "hh,mm,ss,ms"),
+    "split time, reversed": stamped(r"0.\1,0,10").replace("time", "second,minute,hour"),
     "unicode minus": CLEAN.replace("-1.25", "\u22121.25"),
     "carriage returns": CLEAN.replace("\n", "\r"),
     "repeated header": CLEAN.replace("0.10,", "time,north,east\n0.10,"),

@@ -14,9 +14,14 @@ from shmfast.formats.clock import DAY, Ticks
 if TYPE_CHECKING:
     from shmfast.formats.columns import Table
 
-# Neighbouring columns, in this order. MM is a minute where it follows an hour, and else a month.
-_TIME = ["h(ou)?rs?|hh?", "min(ute)?s?|mi|mm?", "sec(ond)?s?|ss?"]
-_FRACTIONS = {"(m|milli)s(ec(ond)?s?)?": 1e-3, "(u|\u00b5|micro)s(ec(ond)?s?)?": 1e-6}
+# Each part's name, and the seconds in its unit.
+_TIME = {
+    "h(ou)?rs?|hh?": 3600,
+    "min(ute)?s?|mm?": 60,
+    "sec(ond)?s?|ss?": 1,
+    "(m|milli)s(ec(ond)?s?)?": 1e-3,
+    "(u|\u00b5|micro)s(ec(ond)?s?)?": 1e-6,
+}
 _DATE = {"y(ea)?r|yy(yy)?": (0, 9999), "mo(n(th)?)?|mm": (1, 12), "day|dd|dy": (1, 31)}
 
 
@@ -27,8 +32,8 @@ def with_times_joined(table: Table) -> Table:
     date = [
         (column, limits)
         for pattern, limits in _DATE.items()
-        for column in range(len(table.names or ()))
-        if column not in seconds_in and _is_named(table, column, pattern)
+        for column in _named(table, pattern)
+        if column not in seconds_in
     ]
     date = date if len(date) == len(_DATE) else []
     is_empty = np.isnan([*table.values.T, *table.ticks.values()]).all(axis=0)
@@ -58,19 +63,22 @@ def with_times_joined(table: Table) -> Table:
 
 def _time_columns(table: Table) -> dict[int, float]:
     """The columns of the time of day, and the seconds in each one's unit."""
-    for hour in range(len(table.names or ())):
-        # Channels may be named H, M and S too, but they are not whole numbers.
-        if all(_is_named(table, hour + n, pattern) for n, pattern in enumerate(_TIME)) and not any(
-            (_numbers(table, column) % 1 > 0).any() for column in (hour, hour + 1)
-        ):
-            finer = [unit for name, unit in _FRACTIONS.items() if _is_named(table, hour + 3, name)]
-            return dict(enumerate([3600, 60, 1, *finer], hour))
-    return {}
+    found: dict[int, float] = {}
+    for pattern, unit in _TIME.items():
+        for column in _named(table, pattern):
+            # MM is a minute where it follows an hour, and else a month.
+            if unit == 3600 or column - 1 in found or len(table.label(column)[0]) > 2:
+                found[column] = unit
+                break
+    if list(found.values())[:3] != [3600, 60, 1]:
+        return {}
+    # Channels may be named H, M and S too, but they are not whole numbers.
+    return {} if any((_numbers(table, c) % 1 > 0).any() for c in list(found)[:2]) else found
 
 
-def _is_named(table: Table, column: int, pattern: str) -> bool:
-    has_numbers = column in table.ticks or column in table.numeric
-    return has_numbers and bool(re.fullmatch(pattern, table.label(column)[0], re.I))
+def _named(table: Table, pattern: str) -> list[int]:
+    columns = sorted([*table.ticks, *table.numeric])
+    return [column for column in columns if re.fullmatch(pattern, table.label(column)[0], re.I)]
 
 
 def _numbers(table: Table, column: int) -> Ticks:

@@ -34,13 +34,19 @@ class Result:
     memory: int = 0
 
 
+_TRIALS = 3
 _chosen: Call  # in each runtime's own process
 
 
 def _prepare(runtime: str, job: Job) -> Result:
     global _chosen
     variants = dict(RUNTIMES[runtime][0](job))
-    name = min((min(time_calls(call, 0.2, at_least=3)), n) for n, call in variants.items())[1]
+    # In turns, because a slow spell can last longer than one variant's trial.
+    name = min(
+        (min(time_calls(call, 0.1, at_least=2)), name)
+        for _ in range(_TRIALS if len(variants) > 1 else 1)
+        for name, call in variants.items()
+    )[1]
     _chosen = variants[name]
     # The peak should be that of running, not of compiling or of the variants that lost.
     del variants

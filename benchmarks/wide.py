@@ -21,6 +21,7 @@ from benchmarks.race import race
 from shmfast import _native
 from shmfast.architecture import Architecture, HATArchitecture
 from shmfast.architecture import TFGFormerArchitecture as Sizes
+from shmfast.backends import PRECISIONS
 from shmfast.measuring import Workload, random_network
 
 
@@ -71,6 +72,7 @@ def main() -> None:
         default=["eager", "onnxruntime", "openvino"],
     )
     parser.add_argument("--avx2", action="store_true", help="hold every runtime to AVX2")
+    parser.add_argument("--precision", choices=PRECISIONS["cpu"], default="float32")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     os.environ.update(AVX2 if args.avx2 else {})
@@ -82,9 +84,8 @@ def main() -> None:
         workload = Workload.of(point.sizes, point.batch, point.segments)
         with tempfile.TemporaryDirectory() as folder:
             job = write_job(random_network(point.sizes), workload, point.threads, Path(folder))
-            results = race(
-                ["shmfast", *peers], replace(job, tensors=point.tensors), args.rounds, 0.2
-            )
+            job = replace(job, tensors=point.tensors, precision=args.precision)
+            results = race(["shmfast", *peers], job, args.rounds, 0.2)
         times = {name: 1e3 * float(np.median(result.times)) for name, result in results.items()}
         ours, best = times.pop("shmfast"), min(times, key=times.__getitem__)
         print(

@@ -44,8 +44,11 @@ function(add_isa name)
   target_include_directories(shmfast_${name} PRIVATE csrc)
   target_compile_definitions(shmfast_${name} PRIVATE SHMFAST_TARGET=${name})
   target_compile_options(shmfast_${name} PRIVATE -fno-math-errno -fno-exceptions ${ARGN})
-  # GCC would otherwise undo the interleaving of simd/pack.h.
-  target_compile_options(shmfast_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC would otherwise undo the interleaving of simd/pack.h, and make copies of a matmul for
+    # constant sizes that run out of registers.
+    target_compile_options(shmfast_${name} PRIVATE -fno-tree-ter -fno-ipa-cp)
+  endif()
   target_sources(shmfast_core PRIVATE $<TARGET_OBJECTS:shmfast_${name}>)
 endfunction()
 

@@ -54,6 +54,12 @@ def test_tfgformer_at_any_size(case):
     assert_matches_reference(case.model(), *case.inputs())
 
 
+@pytest.mark.parametrize("rows", [2, 3, 4, 5, 7, 8, 9, 10, 11, 12, 15, 20, 24, 32, 38, 44])
+def test_each_way_to_factor_the_sensor_fft(rows):
+    case = TFGFormerCase("factored", 2 * rows, 64, 1, 0, fft_window=(rows, 64))
+    assert_matches_reference(case.model(), *case.inputs())
+
+
 def test_the_deepest_tfgformer():
     torch.manual_seed(0)
     model = shmfast.TFGFormer(3, 64, blocks=24).eval()

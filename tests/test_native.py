@@ -88,11 +88,41 @@ def test_an_emulated_x86_without_avx(files):
     assert run([*CORE_2, build("release")], [files["odd"], files["one_segment"]]) == {"baseline"}
 
 
+def about_kernels(isa, *command):
+    (kernels,) = (build("release").parent / "CMakeFiles" / f"shmfast_{isa}.dir").rglob("*.o")
+    return subprocess.check_output([*command, kernels], text=True)
+
+
+def innermost_loops(function):
+    lines = re.findall(r"(?m)^ *([0-9a-f]+):\t(.*)", function)
+    body = {}
+    for address, instruction in lines:
+        body[address] = instruction
+        if jump := re.match(r"j\w+ +([0-9a-f]+) ", instruction):
+            if jump[1] in body:
+                yield list(body.values())[list(body).index(jump[1]) :]
+            body = {}
+
+
+@on_x86
+@pytest.mark.parametrize("isa", ["avx2", "avx512", "bfloat16"])
+def test_matmuls_keep_their_sums_in_registers(isa):
+    # One spilled sum can halve a matmul's speed, and a small edit elsewhere can cause it.
+    matmuls = 0
+    for function in about_kernels(isa, "objdump", "-dC", "--no-show-raw-insn").split("\n\n"):
+        for loop in innermost_loops(function):
+            products = sum(bool(re.match("vfmadd|vdpbf16", line)) for line in loop)
+            if products >= 16 and not any(re.match("vadd|vsub|vmax", line) for line in loop):
+                matmuls += 1
+                spills = [line for line in loop if re.search(r"mm\d+,.*\(%rsp\)", line)]
+                assert not spills, function.splitlines()[0]
+    assert matmuls > 20
+
+
 @on_x86
 @pytest.mark.parametrize("isa", ["avx2", "avx512", "bfloat16"])
 def test_wide_kernels_share_no_function_with_other_sets(isa):
-    (kernels,) = (build("release").parent / "CMakeFiles" / f"shmfast_{isa}.dir").rglob("*.o")
-    symbols = subprocess.check_output(["nm", "--defined-only", "--extern-only", kernels], text=True)
+    symbols = about_kernels(isa, "nm", "--defined-only", "--extern-only")
     assert symbols
     assert [line for line in symbols.splitlines() if f"{len(isa)}{isa}" not in line] == []
 

@@ -118,7 +118,7 @@ void even_stages(Roots roots, Points<Width> points, int count, int length) {
   if (length % 2) return;
   if (length % 4) return radix2<Inverse>(roots, points, count, length);
   // Depth first: each part is finished while it is still in the cache.
-  constexpr int kInL1 = 4096 / Width;
+  constexpr int kInL1 = 4096 / Width;  // 16 KB
   const int part = larger(1, kInL1 / length) * length;
   for (int first = 0; first < count; first += part) {
     const Points<Width> at{points.data + first * Width};

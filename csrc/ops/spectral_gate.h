@@ -1,7 +1,7 @@
-// FM: irfft2(GELU(rfft2(x) · W1) · W2), in three passes over the map.
+// FM: irfft2(GELU(rfft2(x) · W1) · W2).
 //
-// The first and last are FFTs along time. The middle one is local to a time bin: the DFT along
-// sensors, both complex matmuls and the inverse DFT all run on a few bins at a time, in cache.
+// What lies between the FFTs along time is local to a time bin: the FFT along sensors, both complex
+// matmuls and the inverse FFT all run on a few bins at a time, in cache.
 #pragma once
 
 #include "ops/grid.h"

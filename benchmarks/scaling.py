@@ -6,11 +6,9 @@ Cases that are compared take turns, so that a slow spell of the machine falls on
 from __future__ import annotations
 
 import argparse
-import mmap
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -45,24 +43,17 @@ def medians(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:
     return [float(np.median(taken)) for taken in times]
 
 
-def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-
-
 def at_the_articles_size(name: str, args: argparse.Namespace) -> None:
     network, inputs = random_network(ARTICLES[name]), Workload.of(ARTICLES[name], 1).inputs
     one, every = (CpuRunner(network, n, args.precision) for n in (1, args.threads))
-    # The engine's memory is reserved at once, but becomes resident only when it is used.
-    before = resident_bytes()
-    call(every, *inputs)()
-    memory = resident_bytes() - before
     denormal = call(every, DENORMAL * inputs[0], *inputs[1:])
-    alone, shared, tiny = medians([call(one, *inputs), call(every, *inputs), denormal], args.rounds)
+    calls = [call(one, *inputs), call(every, *inputs), denormal]
+    alone, shared, tiny = medians(calls, 5 * args.rounds)  # a busy neighbour sways these most
 
     module, start = reference(network), time.perf_counter()
     shmfast.compile(module, precision=args.precision, threads=args.threads)
     print(
-        f"| {name} | {alone / shared:.2f} | {tiny / shared:.2f} | {memory / 1e6:.1f} "
+        f"| {name} | {alone / shared:.2f} | {tiny / shared:.2f} | {every.native.working_bytes / 1e6:.1f} "
         f"| {time.perf_counter() - start:.2f} |",
         flush=True,
     )

@@ -188,6 +188,7 @@ PYBIND11_MODULE(_native, module) {
       }))
       .def("run", reconstruct, "x"_a, "mask"_a = py::none(), "seconds"_a = py::none())
       .def_property_readonly("isa", &TFGFormerEngine::isa)
+      .def_property_readonly("working_bytes", &TFGFormerEngine::working_bytes)
       .def_property_readonly("threads", &TFGFormerEngine::threads);
 
   py::class_<HatEngine>(module, "Hat")
@@ -196,6 +197,7 @@ PYBIND11_MODULE(_native, module) {
       }))
       .def("run", classify, "x"_a, "seconds"_a = py::none())
       .def_property_readonly("isa", &HatEngine::isa)
+      .def_property_readonly("working_bytes", &HatEngine::working_bytes)
       .def_property_readonly("threads", &HatEngine::threads);
 
   py::class_<WindowScaler>(module, "WindowScaler")

@@ -22,6 +22,7 @@ class TFGFormerEngine {
   const TFGFormerSizes& sizes() const { return model_.sizes; }
   const char* isa() const { return isa_.name; }
   int threads() const { return runtime_.threads(); }
+  size_t working_bytes() const { return runtime_.working_bytes(); }
 
  private:
   Isa isa_;
@@ -40,6 +41,7 @@ class HatEngine {
 
   const char* isa() const { return isa_.name; }
   int threads() const { return runtime_.threads(); }
+  size_t working_bytes() const { return runtime_.working_bytes(); }
 
  private:
   Isa isa_;

@@ -15,6 +15,7 @@ class Precision:
 class TFGFormer:
     isa: str
     threads: int
+    working_bytes: int
     def __init__(
         self,
         weights: Mapping[str, _Singles],
@@ -33,6 +34,7 @@ class TFGFormer:
 class Hat:
     isa: str
     threads: int
+    working_bytes: int
     def __init__(
         self, weights: Mapping[str, _Singles], threads: int, precision: Precision
     ) -> None: ...

@@ -33,6 +33,14 @@ def test_the_gpu_command_builds_tests_and_reports(tmp_path):
     assert "| attention_mlp | 12 |" in text
 
 
+@pytest.mark.soak
+def test_the_scaling_benchmark_reports():
+    command = [sys.executable, "-m", "benchmarks.scaling", "--rounds", "1"]
+    text = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert "| 128 x 4096 |" in text
+    assert "us for arrays" in text
+
+
 def test_the_cpu_benchmark_reports():
     options = ["--networks", "hat", "--peers", "onnxruntime", "--rounds", "1"]
     text = subprocess.check_output(

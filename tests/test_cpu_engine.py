@@ -6,6 +6,9 @@ import torch
 
 import shmfast
 from shmfast import _native
+from shmfast.architecture import TFGFormerArchitecture
+from shmfast.backends.cpu import CpuRunner
+from shmfast.measuring import random_network
 
 from conformance import CASES, TOLERANCES, HATCase, TFGFormerCase, relative_error
 from helpers import compile_for, exactly
@@ -140,6 +143,12 @@ def test_results_do_not_depend_on_threads_or_batch(name):
     expected = np.concatenate([alone(*(a[n : n + 1] for a in batch)) for n in range(5)])
     for threads in (1, 2, 3, 7):
         assert np.array_equal(shmfast.compile(model, threads=threads)(*batch), expected)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 64])
+def test_working_memory_at_the_articles_size(threads):
+    engine = CpuRunner(random_network(TFGFormerArchitecture(blocks=1)), threads).native
+    assert 20 * 1024 * 32 * 4 < engine.working_bytes <= 32e6
 
 
 def test_forcing_a_set_that_the_cpu_lacks_is_an_error(model):

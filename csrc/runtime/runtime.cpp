@@ -62,6 +62,14 @@ Runtime::Resources& Runtime::resources() const {
 
 int Runtime::threads() const { return resources().threads.size(); }
 
+size_t Runtime::working_bytes() const {
+  size_t floats = 0;
+  for (const ThreadState& thread : resources().threads) {
+    floats += kScratchFloats + (thread.workspace ? workspace_floats_ : 0);
+  }
+  return floats * sizeof(float);
+}
+
 Runtime::Call::Call(const Runtime& runtime, Profile* profile)
     : resources_(runtime.resources()), lock_(resources_.mutex), profile_(profile) {
   for (ThreadState& thread : resources_.threads) {

@@ -23,6 +23,7 @@ class Runtime {
   ~Runtime();
 
   int threads() const;
+  size_t working_bytes() const;
 
   // Exclusive use of the runtime for one call. Other callers wait their turn.
   class Call {

@@ -35,11 +35,11 @@ def call(runner: CpuRunner, x: AnyArray, mask: AnyArray | None = None) -> Callab
     return partial(runner, x, mask)
 
 
-def medians(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+def medians(calls: Sequence[Callable[[], object]], rounds: int, seconds: float = 0.2) -> list[float]:
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for work, taken in zip(calls, times, strict=True):
-            taken += time_calls(work, 0.2, at_least=1)
+            taken += time_calls(work, seconds, at_least=1)
     return [float(np.median(taken)) for taken in times]
 
 
@@ -48,7 +48,8 @@ def at_the_articles_size(name: str, args: argparse.Namespace) -> None:
     one, every = (CpuRunner(network, n, args.precision) for n in (1, args.threads))
     denormal = call(every, DENORMAL * inputs[0], *inputs[1:])
     calls = [call(one, *inputs), call(every, *inputs), denormal]
-    alone, shared, tiny = medians(calls, 5 * args.rounds)  # a busy neighbour sways these most
+    # Long turns, because a core that has idled is slow for the next few calls.
+    alone, shared, tiny = medians(calls, 2 * args.rounds, seconds=1.0)
 
     module, start = reference(network), time.perf_counter()
     shmfast.compile(module, precision=args.precision, threads=args.threads)

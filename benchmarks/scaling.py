@@ -35,7 +35,9 @@ def call(runner: CpuRunner, x: AnyArray, mask: AnyArray | None = None) -> Callab
     return partial(runner, x, mask)
 
 
-def medians(calls: Sequence[Callable[[], object]], rounds: int, seconds: float = 0.2) -> list[float]:
+def medians(
+    calls: Sequence[Callable[[], object]], rounds: int, seconds: float = 0.2
+) -> list[float]:
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for work, taken in zip(calls, times, strict=True):

@@ -56,8 +56,8 @@ def at_the_articles_size(name: str, args: argparse.Namespace) -> None:
     module, start = reference(network), time.perf_counter()
     shmfast.compile(module, precision=args.precision, threads=args.threads)
     print(
-        f"| {name} | {alone / shared:.2f} | {tiny / shared:.2f} | {every.native.working_bytes / 1e6:.1f} "
-        f"| {time.perf_counter() - start:.2f} |",
+        f"| {name} | {alone / shared:.2f} | {tiny / shared:.2f} "
+        f"| {every.native.working_bytes / 1e6:.1f} | {time.perf_counter() - start:.2f} |",
         flush=True,
     )
 

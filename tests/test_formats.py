@@ -322,6 +322,14 @@ def test_labview_text(read, segments, options, expected, separator, quote):
     assert recording.start == np.datetime64("2024-03-05T10:00:00.5")
 
 
+@pytest.mark.parametrize("mark", [",", "\t"])
+def test_labview_text_with_commas(read, mark):
+    top = f"LabVIEW Measurement|\nSeparator{mark}Comma\n***End_of_Header***|\n|\n"
+    segment = lvm_segment("0,5", "|1,5|2\n|3|-4,5\n").replace(",", ".")
+    recording = read((top + segment).replace("|", ","))
+    assert (recording.data.tolist(), recording.rate) == ([[1.5, 2], [3, -4.5]], 4)
+
+
 @pytest.mark.parametrize(
     ("line", "rate"),
     [("Sample rate: 200 Hz", 200), ("# fs = 1.6 kHz", 1600), ("Sampling Frequency (Hz),50", 50)],

@@ -45,12 +45,11 @@ class Operand {
     }
     return {words_, kPitch};
   }
-  // x is (depth, columns).
+  // x is (depth, columns), and depth is even.
   SHMFAST_INLINE Right right(const float* x, int depth, int columns, ptrdiff_t pitch) {
     for (int k = 0; k < depth; k += 2, x += 2 * pitch) {
       for (int c = 0; c < columns; c += kLanes) {
-        const Vec next = k + 1 < depth ? load(x + pitch + c) : Vec{};
-        store(words_ + k / 2 * kColumns + c, pair_across(load(x + c), next));
+        store(words_ + k / 2 * kColumns + c, pair_across(load(x + c), load(x + pitch + c)));
       }
     }
     return row_major(words_, kColumns);

@@ -53,8 +53,8 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Recording]:
 
 def _with_tabs(text: str) -> str:
     """A spreadsheet saves the file with quotes and a separator that its header does not state."""
-    found = re.search(r'(?m)^"?Separator"?([,;])', text.partition(_END)[0])
-    separator = found[1] if found else "\t"
+    found = re.search(r'(?m)^"?Separator"?(?:([,;])|\WComma)', text.partition(_END)[0])
+    separator = (found[1] or ",") if found else "\t"
     if '"' in text and (found or text.startswith('"')):
         return re.sub(rf'"([^"\n]*)"|{separator}', lambda m: "\t" if m[1] is None else m[1], text)
     return text.replace(separator, "\t")

@@ -4,7 +4,9 @@
 #include <stdexcept>
 #include <string>
 
-#if defined(SHMFAST_HAS_BFLOAT16) && defined(__aarch64__)
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(SHMFAST_HAS_BFLOAT16)
 #include <sys/auxv.h>
 #endif
 
@@ -15,10 +17,12 @@ namespace shmfast {
   extern const Target target; \
   }
 SHMFAST_DECLARE(avx512)
+SHMFAST_DECLARE(paired512)
 SHMFAST_DECLARE(avx2)
 SHMFAST_DECLARE(baseline)
 SHMFAST_DECLARE(neon)
 SHMFAST_DECLARE(emulated512)
+SHMFAST_DECLARE(emulated_paired512)
 SHMFAST_DECLARE(bfloat16)
 SHMFAST_DECLARE(emulated_bfloat16)
 
@@ -36,6 +40,16 @@ const Target* bfloat16_if_supported() {
 #endif
 }
 
+#if defined(__x86_64__)
+// Zen 5's adders have pipes of their own, which paired products need. Intel's share the FMA pipes.
+bool is_zen5() {
+  constexpr unsigned kFamily = 0x0ff00f00, kFamily26 = 0x00b00f00;
+  unsigned signature = 0, unused;
+  __get_cpuid(1, &signature, &unused, &unused, &unused);
+  return __builtin_cpu_is("amd") && (signature & kFamily) == kFamily26;
+}
+#endif
+
 }  // namespace
 
 std::vector<Isa> supported_isas() {
@@ -44,7 +58,10 @@ std::vector<Isa> supported_isas() {
   // These also ask whether the operating system saves the wider registers.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl")) {
-      isas.push_back({"avx512", &avx512::target, bfloat16_if_supported()});
+      const bool paired = is_zen5();
+      if (paired) isas.push_back({"avx512", &paired512::target, bfloat16_if_supported()});
+      isas.push_back(
+          {paired ? "avx512_unpaired" : "avx512", &avx512::target, bfloat16_if_supported()});
     }
     isas.push_back({"avx2", &avx2::target});
   }
@@ -54,6 +71,7 @@ std::vector<Isa> supported_isas() {
 #endif
 #ifdef SHMFAST_HAS_EMULATED512
   isas.push_back({"emulated512", &emulated512::target, &emulated_bfloat16::target});
+  isas.push_back({"emulated_paired512", &emulated_paired512::target});
 #endif
   return isas;
 }

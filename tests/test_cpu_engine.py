@@ -71,7 +71,7 @@ def test_the_deepest_tfgformer():
 
 @settings(max_examples=6)
 @given(batch=st.integers(1, 3), segments=st.integers(1, 9), seed=st.integers(0, 1000))
-@example(batch=1, segments=101, seed=0)  # more than one chunk of keys
+@example(batch=1, segments=130, seed=0)  # more than one chunk of keys
 def test_hat_at_any_length(batch, segments, seed):
     case = HATCase("random", batch, 500 * segments, seed)
     assert_matches_reference(case.model(), *case.inputs())
@@ -110,6 +110,38 @@ def test_layer_norms_use_their_own_eps(model, window):
         if "attention_norm" in name or "mlp_out" in name:
             weight.data *= 1e-3
     assert {m.eps for m in hat.modules() if isinstance(m, torch.nn.LayerNorm)} == {1e-5}
+    assert_matches_reference(hat, *CASES["hat_short"].inputs())
+
+
+@torch.no_grad()
+def spread_scales(first, second, seed):
+    """Scales each hidden feature by up to 1,000 either way, and the next layer undoes that."""
+    gains = 1000 ** torch.tensor(np.random.default_rng(seed).uniform(-1, 1, len(first.bias)))
+    first.weight *= gains[:, None]
+    first.bias *= gains
+    second.weight /= gains
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_features_of_very_different_sizes(model, window, seed):
+    # Paired products add activations to weights, where the smaller would lose its digits.
+    for layer in model.blocks[0].transformer.layers:
+        spread_scales(layer.mlp_in, layer.mlp_out, seed)
+    assert_matches_reference(model, *window)
+
+    hat = CASES["hat_short"].model()
+    for layer in [*hat.local_encoder, *hat.global_encoder]:
+        spread_scales(layer.mlp_in, layer.mlp_out, seed)
+    assert_matches_reference(hat, *CASES["hat_short"].inputs())
+
+
+@pytest.mark.parametrize("pruned", [np.s_[::3], np.s_[:, ::3], np.s_[:]])
+def test_layers_with_rows_or_columns_of_zeros(model, window, pruned):
+    hat = CASES["hat_short"].model()
+    for name, weight in [*model.named_parameters(), *hat.named_parameters()]:
+        if name.endswith(("qkv.weight", "mlp_in.weight", "mlp_out.weight")):
+            weight.data[pruned] = 0
+    assert_matches_reference(model, *window)
     assert_matches_reference(hat, *CASES["hat_short"].inputs())
 
 

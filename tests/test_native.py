@@ -20,6 +20,8 @@ from native_builds import CORE_2, CORTEX_A72, NEWEST_ARM, build, on_x86
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("native")]
 
+WIDE_SETS = ["avx2", "avx512", "paired512", "bfloat16"]
+
 EDGES = [
     TFGFormerCase("least", 2, 64, 1, 0, fft_window=(1, 16)),
     TFGFormerCase("longest", 2, 4096, 1, 0),
@@ -62,7 +64,8 @@ def run(command, files, **environment):
 
 
 def test_address_and_undefined_behaviour_sanitizers(files):
-    assert {"emulated512", "emulated512 in bfloat16"} <= run([build("address")], files.values())
+    ran = run([build("address")], files.values())
+    assert {"emulated512", "emulated512 in bfloat16", "emulated_paired512"} <= ran
 
 
 def test_thread_sanitizer(files):
@@ -105,14 +108,15 @@ def innermost_loops(function):
 
 
 @on_x86
-@pytest.mark.parametrize("isa", ["avx2", "avx512", "bfloat16"])
+@pytest.mark.parametrize("isa", WIDE_SETS)
 def test_matmuls_keep_their_sums_in_registers(isa):
     # One spilled sum can halve a matmul's speed, and a small edit elsewhere can cause it.
     matmuls = 0
     for function in about_kernels(isa, "objdump", "-dC", "--no-show-raw-insn").split("\n\n"):
         for loop in innermost_loops(function):
             products = sum(bool(re.match("vfmadd|vdpbf16", line)) for line in loop)
-            if products >= 16 and not any(re.match("vadd|vsub|vmax", line) for line in loop):
+            other = "vsub|vmax|vmul" if isa == "paired512" else "vadd|vsub|vmax"
+            if products >= 16 and not any(re.match(other, line) for line in loop):
                 matmuls += 1
                 spills = [line for line in loop if re.search(r"mm\d+,.*\(%rsp\)", line)]
                 assert not spills, function.splitlines()[0]
@@ -120,7 +124,7 @@ def test_matmuls_keep_their_sums_in_registers(isa):
 
 
 @on_x86
-@pytest.mark.parametrize("isa", ["avx2", "avx512", "bfloat16"])
+@pytest.mark.parametrize("isa", WIDE_SETS)
 def test_wide_kernels_share_no_function_with_other_sets(isa):
     symbols = about_kernels(isa, "nm", "--defined-only", "--extern-only")
     assert symbols

@@ -14,7 +14,7 @@ constexpr int kQkv = 3 * kHatWidth;
 EncoderLayer encoder_layer(const FoldedWeights& folded, const std::string& name, Tiling tiling,
                            WeightStore& store) {
   const auto transposed = [&](const char* part, int inputs, int outputs) {
-    return store.linear(folded, name + part, inputs, outputs, 1, tiling.in_word);
+    return store.linear(find_layer(folded, name + part, inputs, outputs), 1, tiling);
   };
   return {transposed(".qkv", kHatWidth, kQkv),
           transposed(".projection", kHatWidth, kHatWidth),
@@ -74,7 +74,7 @@ Hat pack_hat(const FoldedWeights& folded, Tiling tiling, WeightStore& store) {
     model.global[n] = encoder_layer(folded, "global_encoder." + std::to_string(n), tiling, store);
   }
   model.positions = store.copy(folded, "positions", kMaxSegments * kHatWidth);
-  model.classifier = store.linear(folded, "classifier", kHatWidth, kFaults, kFaults);
+  model.classifier = store.plain(folded, "classifier", kHatWidth, kFaults);
   return model;
 }
 

@@ -23,9 +23,9 @@ inline void classify(const Team& team, const Hat& model, const float* x, int seg
 
   const Sequence sequence(workspace, segments);
   for (int f = 0; f < kHatWidth; ++f) {
-    for (int s = 0; s < sequence.pitch; ++s) {
+    for (int s = 0; s < round_up(segments, kTokenTile); ++s) {
       const int at = s * kHatWidth + f;
-      sequence.tokens(f)[s] = s < segments ? vectors[at] + model.positions[at] : 0;
+      *sequence.at(f, s) = s < segments ? vectors[at] + model.positions[at] : 0;
     }
   }
   for (const EncoderLayer& layer : model.global) encoder_layer(team, layer, sequence);

@@ -3,9 +3,18 @@
 
 namespace shmfast {
 
+// For paired products, a weight is stored over its input's and its output's gain.
+struct Balance {
+  const float *input_gains, *output_gains;
+  const float* offsets;  // minus the products of each output's paired weights
+};
+// A smaller layer spends more on balancing its tokens than pairing saves.
+constexpr int kFewestPairedWeights = 64 * 192;
+
 struct Linear {
   const float* weight;
   const float* bias;
+  Balance balance = {};
 };
 
 // x * scale + shift, per channel.
@@ -14,15 +23,17 @@ struct Affine {
   const float* shift;
 };
 
-// The kernels' GELU takes and gives these multiples; the weights on each side make up for them.
-constexpr double kGeluIn = 0.185973513, kGeluOut = 2 * kGeluIn;
+// The kernels' GELU takes this multiple, and gives twice it; the weights on each side make up for
+// that. The first is for float32, and the second for bfloat16.
+constexpr double kGeluGains[] = {0.185973513, 0.16907555};
 
 // How one instruction set's kernels want their weights packed.
 struct Tiling {
-  int panel;
-  int dense_panel;
+  int panel, lanes;
+  int dense_lanes;  // the lanes that each output of a dense layer takes
   int token_tile;
   int in_word;  // 1 for float32 operands, and 2 for bfloat16
+  bool pairs;   // whether linear layers use paired products
 };
 
 }  // namespace shmfast

@@ -9,6 +9,7 @@ constexpr int kTokenWidth = 96;
 constexpr int kHeads = 3;
 constexpr int kPatchRows = 2;
 constexpr int kPatchSamples = 4;
+constexpr int kPatchRow = kPatchSamples * kWidth;
 constexpr int kTokenLayers = 2;
 constexpr int kDenseLayers = 4;
 constexpr int kGrowth = 8;

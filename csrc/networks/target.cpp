@@ -22,7 +22,9 @@ double multiply_add(int rounds) {
 
 }  // namespace
 
-extern const Target target{
-    {kPanel, kDensePanel, kTokenTile, kInWord}, reconstruct, classify, multiply_add};
+extern const Target target{{kPanel, kLanes, kOutputLanes, kTokenTile, kInWord, kSpareAdders},
+                           reconstruct,
+                           classify,
+                           multiply_add};
 
 }  // namespace shmfast::SHMFAST_TARGET

@@ -36,31 +36,36 @@ FourierTables fourier_tables(int rows, int samples, WeightStore& store) {
            store.table(padded * half, [&](int i) { return std::sin(angle(i)); })}};
 }
 
-constexpr Gains kBeforeGelu{1, kGeluIn}, kAfterGelu{kGeluOut, 1};
-
 struct Packer {
   const FoldedWeights& folded;
   Tiling tiling;
   WeightStore& store;
+  double gelu_in = kGeluGains[tiling.in_word - 1], gelu_out = 2 * gelu_in;
+  Gains before_gelu{1, gelu_in}, after_gelu{gelu_out, 1};
 
   Linear packed(const std::string& name, int inputs, int outputs, Gains gains = {}) const {
-    return store.linear(folded, name, inputs, outputs, tiling.panel, tiling.in_word, gains);
+    return store.linear(find_layer(folded, name, inputs, outputs), tiling.panel, tiling, gains);
   }
   Linear plain(const std::string& name, int inputs, int outputs) const {
-    return store.linear(folded, name, inputs, outputs, outputs);
+    return store.plain(folded, name, inputs, outputs);
   }
 
   TransformerWeights transformer(const std::string& block) const {
-    constexpr int kPatch = kPatchRows * kPatchSamples * kWidth;
+    constexpr int kPatch = kPatchRows * kPatchRow;
     TransformerWeights result;
-    result.patch_in = packed(block + "patch_in", kPatch, kTokenWidth);
+    const Layer in = find_layer(folded, block + "patch_in", kPatch, kTokenWidth);
+    for (int r = 0; r < kPatchRows; ++r) {
+      result.patch_in[r] = store.linear(
+          {in.weight + r * kPatchRow * kTokenWidth, r ? nullptr : in.bias, kPatchRow, kTokenWidth},
+          tiling.panel, tiling);
+    }
     for (int n = 0; n < kTokenLayers; ++n) {
       const std::string layer = block + "layers." + std::to_string(n) + ".";
       result.layers[n] = {plain(layer + "position", 9, kTokenWidth),
                           packed(layer + "qkv", kTokenWidth, 3 * kTokenWidth),
                           packed(layer + "projection", kTokenWidth, kTokenWidth),
-                          packed(layer + "mlp_in", kTokenWidth, 4 * kTokenWidth, kBeforeGelu),
-                          packed(layer + "mlp_out", 4 * kTokenWidth, kTokenWidth, kAfterGelu)};
+                          packed(layer + "mlp_in", kTokenWidth, 4 * kTokenWidth, before_gelu),
+                          packed(layer + "mlp_out", 4 * kTokenWidth, kTokenWidth, after_gelu)};
     }
     result.patch_out = packed(block + "patch_out", kTokenWidth, kPatch);
     return result;
@@ -86,17 +91,26 @@ struct Packer {
                                                        {0, 0, 1}};
     const float* taps = find(folded, name + ".conv.weight", 9 * inputs * kGrowth);
     DenseLayer result{store.affine(folded, name + ".norm", inputs), {}, nullptr};
-    result.bias = store.copy(folded, name + ".conv.bias", kGrowth);
+    // An output's lanes take the words of the depth in turn, and each has a share of its bias.
+    const int lanes = tiling.dense_lanes, in_word = tiling.in_word;
+    const float* bias = find(folded, name + ".conv.bias", kGrowth);
+    result.bias =
+        store.table(kGrowth * lanes, [&](int lane) { return bias[lane / lanes] / lanes; });
     for (int point = 0; point < kWinogradPoints; ++point) {
-      result.points[point] =
-          store.operand(tiling.in_word, inputs, 3 * kGrowth, tiling.dense_panel, [&](int i, int o) {
-            const int sensor_tap = 2 - o / kGrowth;
-            double sum = 0;
-            for (int t = 0; t < 3; ++t) {
-              sum += kTransform[point][t] *
-                     taps[((3 * sensor_tap + t) * inputs + i) * kGrowth + o % kGrowth];
-            }
-            return sum;
+      const auto weight = [&](int i, int sensor_tap, int o) {
+        double sum = 0;
+        for (int t = 0; t < 3; ++t) {
+          sum += kTransform[point][t] * taps[((3 * sensor_tap + t) * inputs + i) * kGrowth + o];
+        }
+        return sum;
+      };
+      // Each panel holds one vector of outputs for each of the three taps.
+      const int vector = tiling.lanes;
+      result.points[point] = store.operand(
+          in_word, inputs / lanes, 3 * kGrowth * lanes, 3 * vector, [&](int i, int column) {
+            const int lane = column / (3 * vector) * vector + column % vector;
+            return weight((i / in_word * lanes + lane % lanes) * in_word + i % in_word,
+                          2 - column / vector % 3, lane / lanes);
           });
     }
     return result;
@@ -109,16 +123,16 @@ struct Packer {
       result.dense[n] = dense(name + "dense." + std::to_string(n), kWidth + n * kGrowth);
     }
     // On channels, the linear path ends in a GELU, whose gain the dense path takes back.
-    result.fuse = packed(name + "fuse", kDenseWidth, kWidth, {1, on_time ? 1 : 1 / kGeluOut});
+    result.fuse = packed(name + "fuse", kDenseWidth, kWidth, {1, on_time ? 1 : 1 / gelu_out});
     result.squeeze = plain(name + "squeeze", kDenseWidth, kSqueezedWidth);
     result.excite = plain(name + "excite", kSqueezedWidth, kWidth);
     if (on_time) result.linear_in = packed(name + "linear_in", kWidth, kWidth);
     // On time, the perceptron multiplies from the left, so it is stored transposed.
     const int panel = on_time ? 1 : tiling.panel;
-    result.mlp_in = store.linear(folded, name + "mlp_in", kWidth, 2 * kWidth, panel, tiling.in_word,
-                                 kBeforeGelu);
-    result.mlp_out = store.linear(folded, name + "mlp_out", 2 * kWidth, kWidth, panel,
-                                  tiling.in_word, {kGeluOut, on_time ? 1 : kGeluIn});
+    result.mlp_in = store.linear(find_layer(folded, name + "mlp_in", kWidth, 2 * kWidth), panel,
+                                 tiling, before_gelu);
+    result.mlp_out = store.linear(find_layer(folded, name + "mlp_out", 2 * kWidth, kWidth), panel,
+                                  tiling, {gelu_out, on_time ? 1 : gelu_in});
     return result;
   }
 
@@ -129,8 +143,8 @@ struct Packer {
       const float* factors = find(folded, block + name, kWidth);
       return store.table(kWidth, [&](int c) { return factors[c] * kUndoubled / window_size; });
     };
-    return {complex(block + "spectral.w1", kUndoubled * kGeluIn),
-            complex(block + "spectral.w2", 1 / kGeluOut), skip("global_skip"), skip("local_skip")};
+    return {complex(block + "spectral.w1", kUndoubled * gelu_in),
+            complex(block + "spectral.w2", 1 / gelu_out), skip("global_skip"), skip("local_skip")};
   }
 
   BlockWeights block(const std::string& name, const TFGFormerSizes& sizes) const {
@@ -161,7 +175,8 @@ TFGFormer pack_tfgformer(const TFGFormerSizes& sizes, const FoldedWeights& folde
   auto& at = model.workspace;
   at.g = at.f + positions * kWidth + kStagger;
   at.wide = at.g + positions * kWidth + kStagger;
-  at.dense_sums = at.wide + positions * kDenseWidth;
+  at.dense_sums = at.wide + positions * kDenseWidth +
+                  (model.rows / kPatchRows + 1) * kQkvMargin * 3 * kTokenWidth;
   at.end = at.dense_sums + sizes.samples / kWinogradOutputs * kDenseWidth;
   return model;
 }

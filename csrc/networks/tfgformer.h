@@ -23,8 +23,11 @@ struct TokenLayer {
   Linear qkv, projection, mlp_in, mlp_out;
 };
 
+// Tokens of zeros around each row of q, k and v: as far as the widest head looks.
+constexpr int kQkvMargin = kHeads;
+
 struct TransformerWeights {
-  Linear patch_in;
+  Linear patch_in[kPatchRows];  // the first has the bias
   TokenLayer layers[kTokenLayers];
   Linear patch_out;
 };
@@ -62,7 +65,7 @@ constexpr int kWinogradPoints = 6;
 
 struct DenseLayer {
   Affine norm;
-  const float* points[kWinogradPoints];  // each (inputs, 3 sensor taps x 8), the last tap first
+  const float* points[kWinogradPoints];  // each has 3 sensor taps of 8 outputs, the last tap first
   const float* bias;
 };
 

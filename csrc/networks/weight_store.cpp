@@ -1,5 +1,6 @@
 #include "networks/weight_store.h"
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <stdexcept>
@@ -18,6 +19,11 @@ const float* find(const FoldedWeights& weights, const std::string& name, size_t 
   return found->second.data;
 }
 
+Layer find_layer(const FoldedWeights& weights, const std::string& name, int inputs, int outputs) {
+  return {find(weights, name + ".weight", inputs * outputs), find(weights, name + ".bias", outputs),
+          inputs, outputs};
+}
+
 float bfloat16_pair(float first, float second) {
   const auto rounded = [](float value) {
     uint32_t bits;
@@ -29,19 +35,62 @@ float bfloat16_pair(float first, float second) {
   return first;
 }
 
+const float* WeightStore::padded(int size, const std::function<double(int)>& value) {
+  return packed(1, size, kWidestVector, [&](int, int i) { return value(i); });
+}
+
 const float* WeightStore::copy(const FoldedWeights& weights, const std::string& name, size_t size) {
   const float* data = find(weights, name, size);
   return packed(1, size, kWidestVector, [&](int, int i) { return data[i]; });
 }
 
-Linear WeightStore::linear(const FoldedWeights& weights, const std::string& name, int inputs,
-                           int outputs, int panel, int in_word, Gains gains) {
-  const float* matrix = find(weights, name + ".weight", inputs * outputs);
-  const float* bias = find(weights, name + ".bias", outputs);
+Linear WeightStore::plain(const FoldedWeights& weights, const std::string& name, int inputs,
+                          int outputs) {
+  return {copy(weights, name + ".weight", inputs * outputs),
+          copy(weights, name + ".bias", outputs)};
+}
+
+Linear WeightStore::linear(Layer layer, int panel, Tiling tiling, Gains gains) {
+  const int inputs = layer.inputs, outputs = layer.outputs;
   const double gain = gains.out / gains.in;
-  return {operand(in_word, inputs, outputs, panel,
-                  [&](int i, int o) { return gain * matrix[i * outputs + o]; }),
-          packed(1, outputs, kWidestVector, [&](int, int o) { return gains.out * bias[o]; })};
+  const float* scaled_bias =
+      padded(outputs, [&](int o) { return layer.bias ? gains.out * layer.bias[o] : 0; });
+  if (tiling.pairs && inputs * outputs >= kFewestPairedWeights) {
+    return balanced(layer, panel, gain, scaled_bias);
+  }
+  return {operand(tiling.in_word, inputs, outputs, panel,
+                  [&](int i, int o) { return gain * layer.weight[i * outputs + o]; }),
+          scaled_bias};
+}
+
+Linear WeightStore::balanced(Layer layer, int panel, double gain, const float* bias) {
+  const int inputs = layer.inputs, outputs = layer.outputs, third = inputs / 3;
+  std::vector<double> by_input(inputs, 1), by_output(outputs, 1);
+  const auto value = [&](int i, int o) {
+    return layer.weight[i * outputs + o] * by_input[i] * by_output[o];
+  };
+  const auto inverse = [](double x) { return x > 0 ? 1 / x : 0; };
+  // Outputs come first too, so that a few large ones do not set every input's gain.
+  for (const bool of_outputs : {true, false, true}) {
+    std::vector<double>& factors = of_outputs ? by_output : by_input;
+    std::vector<double> squares(factors.size());
+    for (int i = 0; i < inputs; ++i) {
+      for (int o = 0; o < outputs; ++o) squares[of_outputs ? o : i] += value(i, o) * value(i, o);
+    }
+    const int count = of_outputs ? inputs : outputs;
+    for (size_t n = 0; n < factors.size(); ++n)
+      factors[n] *= inverse(std::sqrt(squares[n] / count));
+  }
+  const auto offset = [&](int o) {
+    double sum = 0;
+    for (int i = 0; i < third; ++i) sum -= value(i, o) * value(i + third, o);
+    return sum;
+  };
+  return {packed(inputs, outputs, panel, value),
+          bias,
+          {padded(inputs, [&](int i) { return inverse(by_input[i]); }),
+           padded(outputs, [&](int o) { return gain * inverse(by_output[o]); }),
+           padded(outputs, offset)}};
 }
 
 Affine WeightStore::affine(const FoldedWeights& weights, const std::string& name, int channels) {

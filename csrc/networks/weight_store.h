@@ -1,6 +1,7 @@
 // Copies folded weights into aligned memory, in the layouts that the kernels read.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -20,6 +21,13 @@ struct FoldedWeights : std::map<std::string, Tensor> {};
 
 // Throws unless the tensor exists and has `size` elements.
 const float* find(const FoldedWeights& weights, const std::string& name, size_t size);
+
+// A folded layer, or some of its inputs. No bias means zeros.
+struct Layer {
+  const float *weight, *bias;
+  int inputs, outputs;
+};
+Layer find_layer(const FoldedWeights& weights, const std::string& name, int inputs, int outputs);
 
 // Both, rounded to bfloat16, in the bits of one float.
 float bfloat16_pair(float first, float second);
@@ -66,11 +74,16 @@ class WeightStore {
   }
 
   const float* copy(const FoldedWeights& weights, const std::string& name, size_t size);
-  Linear linear(const FoldedWeights& weights, const std::string& name, int inputs, int outputs,
-                int panel, int in_word = 1, Gains gains = {});
+  // A layer that is no matmul's operand, as it is.
+  Linear plain(const FoldedWeights& weights, const std::string& name, int inputs, int outputs);
+  // A layer for ops/linear.h, in panels of `panel` outputs.
+  Linear linear(Layer layer, int panel, Tiling tiling, Gains gains = {});
   Affine affine(const FoldedWeights& weights, const std::string& name, int channels);
 
  private:
+  const float* padded(int size, const std::function<double(int)>& value);
+  Linear balanced(Layer layer, int panel, double gain, const float* bias);
+
   std::vector<Buffer> buffers_;
 };
 

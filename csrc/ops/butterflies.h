@@ -6,6 +6,7 @@
 
 #include "networks/tfgformer.h"
 #include "simd/pack.h"
+#include "simd/prefetch.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
@@ -75,16 +76,24 @@ SHMFAST_INLINE void butterfly4(Points<Width> in, int first, int quarter, Turn tu
   }
 }
 
+struct Nothing {
+  SHMFAST_INLINE void operator()() const {}
+};
+
 // One radix-4 stage on each run of `length` among `count` points; put(offset, z) takes the results.
-template <bool Inverse, int Width, class Put>
-SHMFAST_INLINE void radix4(Roots roots, Points<Width> in, int count, int length, const Put& put) {
+// between() is called after each butterfly.
+template <bool Inverse, int Width, class Put, class Between>
+SHMFAST_INLINE void radix4(Roots roots, Points<Width> in, int count, int length, const Put& put,
+                           const Between& between) {
   using Turn = Twiddle<Inverse>;
   const int quarter = length / 4 * Width, turn = roots.count / length;
   for (int run = 0; run < count * Width; run += length * Width) {
     butterfly4<Inverse>(in, run, quarter, NoTwiddle{}, NoTwiddle{}, NoTwiddle{}, put);
+    between();
     for (int j = 1; j < length / 4; ++j) {
       butterfly4<Inverse>(in, run + j * Width, quarter, Turn(roots, j * turn),
                           Turn(roots, 2 * j * turn), Turn(roots, 3 * j * turn), put);
+      between();
     }
   }
 }
@@ -113,8 +122,8 @@ SHMFAST_INLINE void radix2(Roots roots, Points<Width> points, int count, int len
 
 // All the stages of 4 and 2 on each run of `length` among `count` points, in place. That leaves
 // runs of length's odd factor to be transformed: after this, or before it in an inverse.
-template <bool Inverse, int Width>
-void even_stages(Roots roots, Points<Width> points, int count, int length) {
+template <bool Inverse, int Width, class Between = Nothing>
+void even_stages(Roots roots, Points<Width> points, int count, int length, Between&& between = {}) {
   if (length % 2) return;
   if (length % 4) return radix2<Inverse>(roots, points, count, length);
   // Depth first: each part is finished while it is still in the cache.
@@ -123,9 +132,11 @@ void even_stages(Roots roots, Points<Width> points, int count, int length) {
   for (int first = 0; first < count; first += part) {
     const Points<Width> at{points.data + first * Width};
     const int in_part = smaller(part, count - first);
-    if (Inverse) even_stages<Inverse>(roots, at, in_part, length / 4);
-    radix4<Inverse>(roots, at, in_part, length, at);
-    if (!Inverse) even_stages<Inverse>(roots, at, in_part, length / 4);
+    if (Inverse) even_stages<Inverse>(roots, at, in_part, length / 4, between);
+    auto in_registers = between;
+    radix4<Inverse>(roots, at, in_part, length, at, [&]() SHMFAST_LAMBDA { in_registers(); });
+    between = in_registers;
+    if (!Inverse) even_stages<Inverse>(roots, at, in_part, length / 4, between);
   }
 }
 

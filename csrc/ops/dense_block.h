@@ -7,32 +7,34 @@
 
 #include "networks/tfgformer.h"
 #include "ops/grid.h"
-#include "ops/matmul.h"
+#include "ops/linear.h"
 #include "runtime/team.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
 using DenseMap = Grid<kDenseWidth>;
 
-constexpr int kDenseVectors = smaller(3, divide_up(3 * kGrowth, kLanes));
-constexpr int kDensePanel = kDenseVectors * kLanes;
+// A vector of 16 lanes gives two to each output.
+constexpr int kOutputLanes = divide_up(kLanes, kGrowth);
+constexpr int kTapLanes = kGrowth * kOutputLanes;
 
 // A task takes this many samples down all the rows.
 constexpr int kStrip = 32;
 constexpr int kStripTiles = kStrip / kWinogradOutputs;
+// The partial sums stay in registers for this many rows, whose inputs about fill L1.
+constexpr int kRowsTogether = 4;
 
 struct DenseScratch {
-  static constexpr int kColumns = round_up(3 * kGrowth, kDensePanel);
-  static constexpr int kPitch = round_up(kColumns + kGrowth, 16);
-  float inputs[kWinogradPoints][kStripTiles][kDenseWidth];
-  // Sums for the output rows above, at and below the current input row, then zeros.
-  float sums[kWinogradPoints][kStripTiles][kPitch];
+  using Sums = float[kWinogradPoints][kStripTiles][kTapLanes];
+  LeftBuffer<kWinogradPoints * kStripTiles, kDenseWidth> inputs[kRowsTogether];
+  Sums finished[kRowsTogether];  // for the row above each input row
+  Sums partial[2];               // for the last input row, and the row below it
 };
 static_assert(sizeof(DenseScratch) <= kScratchFloats * sizeof(float));
 
 // BatchNorm, LeakyReLU, zero padding and Winograd's input transform for one row of a strip.
 inline void transform_inputs(Affine norm, int channels, DenseMap map, int row, int column,
-                             DenseScratch& scratch) {
+                             IntoLeft out) {
   for (int c = 0; c < channels; c += kLanes) {
     const Vec scale = load(norm.scale + c), shift = load(norm.shift + c);
     const float* x = map.at(row, column) + c;
@@ -45,65 +47,105 @@ inline void transform_inputs(Affine norm, int channels, DenseMap map, int row, i
       const Vec d2 = active(t + 1), d3 = active(t + 2), d4 = active(t + 3);
       const Vec d5 = column + t + 4 < map.columns ? active(t + 4) : Vec{};
       const Vec even = fma(splat(-4), d2, d4), odd = fma(splat(-4), d1, d3);
-      store(scratch.inputs[0][tile] + c, fma(splat(-4), d2 - d0, d4 - d2));
-      store(scratch.inputs[1][tile] + c, even + odd);
-      store(scratch.inputs[2][tile] + c, even - odd);
-      store(scratch.inputs[3][tile] + c, fma(splat(2), d3 - d1, d4 - d2));
-      store(scratch.inputs[4][tile] + c, fma(splat(2), d1 - d3, d4 - d2));
-      store(scratch.inputs[5][tile] + c, fma(splat(-4), d3 - d1, d5 - d3));
+      const Vec points[] = {fma(splat(-4), d2 - d0, d4 - d2),
+                            even + odd,
+                            even - odd,
+                            fma(splat(2), d3 - d1, d4 - d2),
+                            fma(splat(2), d1 - d3, d4 - d2),
+                            fma(splat(-4), d3 - d1, d5 - d3)};
+      SHMFAST_UNROLL
+      for (int point = 0; point < kWinogradPoints; ++point) {
+        out(point * kStripTiles + tile, c, points[point]);
+      }
       d0 = d4, d1 = d5;
     }
   }
 }
 
-// Winograd's output transform of the 8 sums that start at `first`, into one row of a strip.
-inline void transform_outputs(const DenseScratch& scratch, int first, const float* bias,
-                              float* out) {
-  constexpr int kStep = smaller(kLanes, kGrowth);
-  using Narrow = Lanes<kStep>::Unaligned;
-  for (int tile = 0; tile < kStripTiles; ++tile) {
-    for (int c = 0; c < kGrowth; c += kStep) {
-      Narrow m[kWinogradPoints];
+// Winograd's output transform of the sums for one row of a strip.
+inline void transform_outputs(const DenseScratch::Sums& sums, const float* bias, float* out) {
+  for (int tile = 0; tile < kStripTiles; ++tile, out += kWinogradOutputs * kDenseWidth) {
+    for (int c = 0; c < kTapLanes; c += kLanes) {
+      const auto points = Pack<kWinogradPoints>::at(sums[0][tile] + c, kStripTiles * kTapLanes);
+      const Vec* m = points.v;
+      const Vec m1 = m[1] + load(bias + c);  // this point reaches all four outputs
+      const Vec y[] = {m[0] + (m1 + m[2]) + (m[3] + m[4]), (m1 - m[2]) + 2 * (m[3] - m[4]),
+                       (m1 + m[2]) + 4 * (m[3] + m[4]), (m1 - m[2]) + 8 * (m[3] - m[4]) + m[5]};
       SHMFAST_UNROLL
-      for (int point = 0; point < kWinogradPoints; ++point) {
-        m[point] = *reinterpret_cast<const Narrow*>(scratch.sums[point][tile] + first + c);
-      }
-      m[1] += *reinterpret_cast<const Narrow*>(bias + c);  // this point reaches all four outputs
-      const Narrow y[] = {m[0] + (m[1] + m[2]) + (m[3] + m[4]), (m[1] - m[2]) + 2 * (m[3] - m[4]),
-                          (m[1] + m[2]) + 4 * (m[3] + m[4]),
-                          (m[1] - m[2]) + 8 * (m[3] - m[4]) + m[5]};
-      SHMFAST_UNROLL
-      for (int t = 0; t < kWinogradOutputs; ++t) {
-        *reinterpret_cast<Narrow*>(out + (tile * kWinogradOutputs + t) * kDenseWidth + c) = y[t];
+      for (int t = 0; t < kWinogradOutputs; t += kOutputLanes) {
+        if constexpr (kOutputLanes == 1) {
+          store(out + t * kDenseWidth + c, y[t]);
+        } else {
+          store_halves(out + t * kDenseWidth, out + (t + 1) * kDenseWidth,
+                       add_neighbours(y[t], y[t + 1]));
+        }
       }
     }
   }
 }
 
 __attribute__((noinline)) inline void multiply_points(const DenseLayer& layer, int channels,
-                                                      DenseScratch& scratch, Ahead ahead) {
-  ahead.floats = round_up(ahead.floats / kWinogradPoints, kLineFloats);
+                                                      int rows, DenseScratch& scratch, Ahead ahead,
+                                                      int map_pitch) {
+  using Arithmetic = WordsFor<kOutputLanes>;
+  constexpr int kTiles = kAccumulators >= 3 * kStripTiles ? kStripTiles : kRowStep;
+  constexpr int kParts = kWinogradPoints * (kTapLanes / kLanes) * (kStripTiles / kTiles);
+  const int per_part = ahead.share(kParts);
+
+  const auto multiply_rows = [&](int point, int lane, int first) SHMFAST_LAMBDA {
+    Tile<Arithmetic, kTiles, 3> tile;
+    const auto place = [&](DenseScratch::Sums& sums, int t)
+                           SHMFAST_LAMBDA { return sums[point][first + t] + lane; };
+    SHMFAST_UNROLL
+    for (int t = 0; t < kTiles; ++t) {
+      tile.sums[t] = {load(place(scratch.partial[0], t)), load(place(scratch.partial[1], t)),
+                      Vec{}};
+    }
+    for (int row = 0; row < rows; ++row) {
+      prefetch(ahead.base, ahead.offset + row * map_pitch, per_part);
+      tile.left = Left{scratch.inputs[row].data, words(kDenseWidth), kOutputLanes}.from_row(
+          point * kStripTiles + first);
+      tile.right =
+          packed(layer.points[point], channels / kOutputLanes, 3 * kLanes).from_column(3 * lane);
+      tile.accumulate(channels / Arithmetic::kValues);
+      SHMFAST_UNROLL
+      for (int t = 0; t < kTiles; ++t) {
+        store(place(scratch.finished[row], t), tile.sums[t].v[0]);
+        tile.sums[t] = {tile.sums[t].v[1], tile.sums[t].v[2], Vec{}};
+      }
+    }
+    SHMFAST_UNROLL
+    for (int i = 0; i < 2 * kTiles; ++i)
+      store(place(scratch.partial[i % 2], i / 2), tile.sums[i / 2].v[i % 2]);
+    ahead.offset += per_part;
+  };
 #pragma GCC unroll 1
-  for (int point = 0; point < kWinogradPoints; ++point, ahead.offset += ahead.floats) {
-    float* sums = scratch.sums[point][0];
-    Operand<kStripTiles, kDenseWidth> in;
-    multiply<Identity, kDenseVectors>(
-        kStripTiles, DenseScratch::kColumns, channels,
-        in.left(scratch.inputs[point][0], kStripTiles, channels, kDenseWidth),
-        packed(layer.points[point], channels, kDensePanel),
-        From{sums + kGrowth, DenseScratch::kPitch}, Into{sums, DenseScratch::kPitch}, ahead);
+  for (int point = 0; point < kWinogradPoints; ++point) {
+#pragma GCC unroll 1
+    for (int lane = 0; lane < kTapLanes; lane += kLanes) {
+#pragma GCC unroll 1
+      for (int first = 0; first < kStripTiles; first += kTiles) multiply_rows(point, lane, first);
+    }
   }
 }
 
 inline void dense_layer(const DenseLayer& layer, int channels, DenseMap map, int column,
                         DenseScratch& scratch) {
-  std::memset(scratch.sums, 0, sizeof scratch.sums);
-  for (int row = 0; row < map.rows; ++row) {
-    transform_inputs(layer.norm, channels, map, row, column, scratch);
-    multiply_points(layer, channels, scratch, map.ahead(row + 1, column - 1, kStrip + 2));
-    if (row > 0) transform_outputs(scratch, 0, layer.bias, map.at(row - 1, column) + channels);
+  const auto finish_row = [&](const DenseScratch::Sums& sums, int row) {
+    if (row >= 0) transform_outputs(sums, layer.bias, map.at(row, column) + channels);
+  };
+  std::memset(scratch.partial, 0, sizeof scratch.partial);
+  for (int first = 0; first < map.rows; first += kRowsTogether) {
+    const int rows = smaller(kRowsTogether, map.rows - first);
+    for (int r = 0; r < rows; ++r) {
+      transform_inputs(layer.norm, channels, map, first + r, column, scratch.inputs[r].into());
+    }
+    const bool last = first + rows == map.rows;
+    const Ahead next = map.ahead(last ? 0 : first + rows, column - 1 + last * kStrip, kStrip + 2);
+    multiply_points(layer, channels, rows, scratch, next, map.columns * kDenseWidth);
+    for (int r = 0; r < rows; ++r) finish_row(scratch.finished[r], first + r - 1);
   }
-  transform_outputs(scratch, kGrowth, layer.bias, map.at(map.rows - 1, column) + channels);
+  finish_row(scratch.partial[0], map.rows - 1);
 }
 
 inline void sum_strip(DenseMap map, int column, float* sums) {
@@ -122,8 +164,9 @@ inline void dense_block(const Team& team, const GateWeights& weights, Map g, Den
                         float* strip_sums, float* means) {
   for_each_span(team, g, {16, kLinearRows}, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kDense);
-    linear<kWidth, kWidth>(span.count, g.at(span.row, span.column), weights.dense_in,
-                           Into{dense.at(span.row, span.column), kDenseWidth},
+    LeftBuffer<kLinearRows, kWidth> in;
+    linear<kWidth, kWidth>(span.count, in.of(g.at(span.row, span.column), span.count),
+                           weights.dense_in, Into{dense.at(span.row, span.column), kDenseWidth},
                            g.ahead(span.row, span.column + span.count, span.count));
   });
   const int strips = dense.columns / kStrip;

@@ -1,56 +1,78 @@
 // Sliding-window attention over 3x3 neighbours, read in place. Head h has dilation h + 1.
 #pragma once
 
+#include "networks/tfgformer.h"
 #include "ops/activations.h"
 #include "ops/grid.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
+constexpr int kQkv = 3 * kTokenWidth;
+
+// The tokens' q, k and v. Each row has a margin of zeros on both sides, shared with the next row.
+struct QkvGrid : Grid<kQkv> {
+  SHMFAST_INLINE QkvGrid(float* room, int token_rows, int token_columns)
+      : Grid{room + kQkvMargin * kQkv, token_rows, token_columns + kQkvMargin} {}
+
+  // Whoever writes a span clears the margins that belong to it.
+  SHMFAST_INLINE void clear_margins(Span span) const {
+    constexpr size_t kBytes = kQkvMargin * kQkv * sizeof(float);
+    const int end = span.column + span.count;
+    if (span.row == 0 && span.column == 0) std::memset(at(0, -kQkvMargin), 0, kBytes);
+    if (end == columns - kQkvMargin) std::memset(at(span.row, end), 0, kBytes);
+  }
+};
+
 // A neighbour outside the grid has a key and a value of zero, and stays in the softmax. q already
 // holds the scale, and gives logits in base 2. `out` is (span.count, 96).
-inline void dilated_attention(Grid<3 * kTokenWidth> qkv, Span span, float* out) {
+inline void dilated_attention(QkvGrid qkv, Span span, IntoLeft out) {
   constexpr int kHeadWidth = kTokenWidth / kHeads, kKeys = kTokenWidth, kValues = 2 * kTokenWidth;
   using Head = Pack<kHeadWidth / kLanes>;
 
-  for (int first = 0; first < span.count; first += kLanes) {
-    // The softmax runs with a token in each lane, and the three heads in step.
-    alignas(64) float shares[9][kHeads][kLanes];
-    const auto neighbour = [&](int token, int head, int n) SHMFAST_LAMBDA {
-      const int dilation = head + 1, column = span.column + first + token;
-      return qkv.at_or_zeros(span.row + (n / 3 - 1) * dilation, column + (n % 3 - 1) * dilation) +
-             head * kHeadWidth;
-    };
-
-    for (int head = 0; head < kHeads; ++head) {
-      for (int token = 0; token < kLanes; ++token) {
-        const auto q = Head::at(neighbour(token, head, 4));
-        SHMFAST_UNROLL
-        for (int n = 0; n < 9; ++n) {
-          shares[n][head][token] = dot(q, Head::at(neighbour(token, head, n) + kKeys));
-        }
+  for (int head = 0; head < kHeads; ++head) {
+    const int dilation = head + 1;
+    for (int first = 0; first < span.count; first += kLanes) {
+      const float* centre = qkv.at(span.row, span.column + first) + head * kHeadWidth;
+      // A row outside the grid is read as the centre's, and then counts for nothing.
+      const float* rows[3];
+      float inside[3];
+      SHMFAST_UNROLL
+      for (int r = 0; r < 3; ++r) {
+        const bool exists = qkv.contains(span.row + (r - 1) * dilation, 0);
+        rows[r] = centre + (exists ? (r - 1) * dilation * qkv.columns * kQkv : 0);
+        inside[r] = exists;
       }
-    }
+      const auto neighbour = [&](int n) SHMFAST_LAMBDA {
+        return rows[n / 3] + (n % 3 - 1) * dilation * kQkv;
+      };
 
-    using Heads = Pack<kHeads>;
-    auto largest = Heads::at(shares[0][0]), total = Heads::all(0);
-    for (int n = 1; n < 9; ++n) largest = max(largest, Heads::at(shares[n][0]));
-    for (int n = 0; n < 9; ++n) {
-      const Heads share = exp2(Heads::at(shares[n][0]) - largest);
-      store(shares[n][0], share);
-      total = total + share;
-    }
-    const Heads inverse = Heads::all(1) / total;
-    for (int n = 0; n < 9; ++n) store(shares[n][0], Heads::at(shares[n][0]) * inverse);
+      // The softmax runs with a token in each lane.
+      alignas(64) float shares[9][kLanes];
+#pragma GCC unroll 1
+      for (int n = 0; n < 9; ++n) {
+        const float* keys = neighbour(n) + kKeys;
+        store(shares[n], inside[n / 3] * sum_each([&](int token) SHMFAST_LAMBDA {
+                           return sum_products(Head::at(centre + token * kQkv),
+                                               Head::at(keys + token * kQkv));
+                         }));
+      }
+      auto logits = Pack<9>::at(shares[0]);
+      Vec largest = logits.v[0], total{};
+      for (int n = 1; n < 9; ++n) largest = max(largest, logits.v[n]);
+      const auto powers =
+          exp2(Pack<9>::of([&](int n) SHMFAST_LAMBDA { return logits.v[n] - largest; }));
+      for (int n = 0; n < 9; ++n) total += powers.v[n];
+      SHMFAST_UNROLL
+      for (int n = 0; n < 9; ++n) store(shares[n], powers.v[n] * (inside[n / 3] / total));
 
-    for (int head = 0; head < kHeads; ++head) {
       for (int token = 0; token < kLanes; ++token) {
         auto sum = Head::all(0);
         SHMFAST_UNROLL
         for (int n = 0; n < 9; ++n) {
-          const auto value = Head::at(neighbour(token, head, n) + kValues);
-          sum = fma(Head::all(shares[n][head][token]), value, sum);
+          sum = fma(Head::all(shares[n][token]), Head::at(neighbour(n) + kValues + token * kQkv),
+                    sum);
         }
-        store(out + (first + token) * kTokenWidth + head * kHeadWidth, sum);
+        put<Head::kSize>(out, first + token, head * kHeadWidth, sum);
       }
     }
   }

@@ -6,7 +6,7 @@
 
 #include "networks/tfgformer.h"
 #include "ops/dilated_attention.h"
-#include "ops/matmul.h"
+#include "ops/linear.h"
 #include "runtime/team.h"
 
 namespace shmfast::SHMFAST_TARGET {
@@ -16,89 +16,99 @@ using Tokens = Grid<kTokenWidth>;
 // Each weight that is fetched serves this many tokens, whose 24 KB stay in L1.
 constexpr int kTokenSpan = kLinearRows;
 constexpr SpanLengths kTokenSpans{16, kTokenSpan};  // 16 tokens fill the widest vector
-constexpr int kPatchRow = kPatchSamples * kWidth;
 
 struct TokenScratch {
-  float x[kTokenSpan * kTokenWidth];
-  float hidden[kTokenSpan * 4 * kTokenWidth];
+  LeftBuffer<kTokenSpan, kPatchRow> patches;
+  LeftBuffer<kTokenSpan, kTokenWidth> x;
+  LeftBuffer<kTokenSpan, 4 * kTokenWidth> hidden;
 };
 static_assert(sizeof(TokenScratch) <= kScratchFloats * sizeof(float));
 
 // LayerNorm without its affine part, which is folded into the next matmul.
-inline void normalise_tokens(const float* tokens, int count, float* out) {
+inline void normalise_tokens(const float* tokens, int count, IntoLeft out) {
   using Token = Pack<kTokenWidth / kLanes>;
   for (int first = 0; first < count; first += kLanes) {
     alignas(64) float means[kLanes], scales[kLanes];
     const auto token = [&](int i)
                            SHMFAST_LAMBDA { return Token::at(tokens + (first + i) * kTokenWidth); };
-    // Separate loops keep each dependency chain short enough for the CPU to overlap tokens.
-    for (int i = 0; i < kLanes; ++i) means[i] = sum_lanes(token(i)) * (1.0f / kTokenWidth);
+    const auto centred = [&](int i) SHMFAST_LAMBDA { return token(i) - Token::all(means[i]); };
+    const Vec sums = sum_each([&](int i) SHMFAST_LAMBDA { return sum_vectors(token(i)); });
+    store(means, sums * (1.0f / kTokenWidth));
+    asm volatile("" : "+m"(means), "+r"(tokens));  // reading the tokens again beats spilling them
+    const Vec squares =
+        sum_each([&](int i) SHMFAST_LAMBDA { return sum_products(centred(i), centred(i)); });
+    store(scales, inverse_sqrt(fma(squares, splat(1.0f / kTokenWidth), splat(1e-6f))));
+#pragma GCC unroll 1
     for (int i = 0; i < kLanes; ++i) {
-      const Token centred = token(i) - Token::all(means[i]);
-      scales[i] = sum_lanes(centred * centred);
-    }
-    store(scales, inverse_sqrt(fma(load(scales), splat(1.0f / kTokenWidth), splat(1e-6f))));
-    for (int i = 0; i < kLanes; ++i) {
-      store(out + (first + i) * kTokenWidth,
-            (token(i) - Token::all(means[i])) * Token::all(scales[i]));
+      put<Token::kSize>(out, first + i, 0, centred(i) * Token::all(scales[i]));
     }
   }
 }
 
+// One vector of channels at a time, with its taps in registers. Each column of three tokens is read
+// once, and adds to the three outputs beside it.
 inline void depthwise_conv(Linear conv, Tokens in, Span span, float* out) {
-  for (int i = 0; i < span.count; ++i) {
-    const float* neighbours[9];
+  for (int c = 0; c < kTokenWidth; c += kLanes) {
+    Vec taps[9];
+    const float* rows[3];
     SHMFAST_UNROLL
     for (int n = 0; n < 9; ++n) {
-      neighbours[n] = in.at_or_zeros(span.row + n / 3 - 1, span.column + i + n % 3 - 1);
+      const bool exists = in.contains(span.row + n / 3 - 1, 0);
+      rows[n / 3] = in.at(exists ? span.row + n / 3 - 1 : span.row, span.column) + c;
+      taps[n] = exists ? load(conv.weight + n * kTokenWidth + c) : Vec{};
     }
-    for (int c = 0; c < kTokenWidth; c += kWidth) {
-      auto sum = Channels::at(conv.bias + c);
+    const auto plus_column = [&](Vec sum, int i, int tap) SHMFAST_LAMBDA {
       SHMFAST_UNROLL
-      for (int n = 0; n < 9; ++n) {
-        sum = fma(Channels::at(neighbours[n] + c), Channels::at(conv.weight + n * kTokenWidth + c),
-                  sum);
-      }
-      store(out + i * kTokenWidth + c, sum);
+      for (int r = 0; r < 3; ++r)
+        sum = fma(load(rows[r] + i * kTokenWidth), taps[3 * r + tap], sum);
+      return sum;
+    };
+    const Vec bias = load(conv.bias + c);
+    Vec here = plus_column(span.column > 0 ? plus_column(bias, -1, 0) : bias, 0, 1);
+    Vec next = plus_column(bias, 0, 0);
+    for (int i = 1; i < span.count; ++i) {
+      const Vec done = plus_column(here, i, 2);
+      here = plus_column(next, i, 1), next = plus_column(bias, i, 0);
+      store(out + (i - 1) * kTokenWidth + c, done);
     }
+    if (span.column + span.count < in.columns) here = plus_column(here, span.count, 2);
+    store(out + (span.count - 1) * kTokenWidth + c, here);
   }
 }
 
 // A patch is one run of samples in each of two rows, so it is read in place, a row at a time.
-inline void patch_in(Linear layer, Map f, Span span, float* tokens) {
+inline void patch_in(const Linear (&rows)[kPatchRows], Map f, Span span, TokenScratch& scratch,
+                     float* tokens) {
   const int row = kPatchRows * span.row, column = kPatchSamples * span.column;
   const int samples = kPatchSamples * span.count;
-  Operand<kTokenSpan, kPatchRow> in;
-  const auto patches = [&](int r) {
-    return in.left(f.at(row + r, column), span.count, kPatchRow, kPatchRow);
-  };
-  const auto weights = [&](int r) {
-    return packed(layer.weight + r * words(kPatchRow) * kPanel, kPatchRows * kPatchRow);
-  };
-  multiply(span.count, kTokenWidth, kPatchRow, patches(0), weights(0), ColumnBias{layer.bias},
-           Into{tokens, kTokenWidth}, f.ahead(row + 1, column, samples));
-  multiply(span.count, kTokenWidth, kPatchRow, patches(1), weights(1), FromZero{},
-           AddInto{tokens, kTokenWidth}, f.ahead(row, column + samples, samples));
+  linear<kPatchRow, kTokenWidth>(span.count, scratch.patches.of(f.at(row, column), span.count),
+                                 rows[0], Into{tokens, kTokenWidth},
+                                 f.ahead(row + 1, column, samples));
+  linear<kPatchRow, kTokenWidth>(span.count, scratch.patches.of(f.at(row + 1, column), span.count),
+                                 rows[1], AddInto{tokens, kTokenWidth},
+                                 f.ahead(row, column + samples, samples));
 }
 
 inline void patch_out(Linear layer, const float* tokens, Span span, Map g) {
-  for (int r = 0; r < kPatchRows; ++r) {
-    const Linear row{layer.weight + r * kPatchRow * words(kTokenWidth), layer.bias + r * kPatchRow};
-    float* patches = g.at(kPatchRows * span.row + r, kPatchSamples * span.column);
-    linear<kTokenWidth, kPatchRow>(span.count, tokens, row, Into{patches, kPatchRow});
-  }
+  const Into patches{g.at(kPatchRows * span.row, kPatchSamples * span.column), kPatchRow};
+  const int to_second_row = g.columns * kWidth - kPatchRow;
+  linear<kTokenWidth, kPatchRows * kPatchRow>(
+      span.count, tokens, layer, [=](int token, int column, Vec x) SHMFAST_LAMBDA {
+        patches(token, column + (column >= kPatchRow) * to_second_row, x);
+      });
 }
 
-// g = MSDF(f). `wide` has room for 60 floats a position.
+// g = MSDF(f). `wide` has room for 60 floats a position, and for the margins of q, k and v.
 inline void dilated_transformer(const Team& team, const TransformerWeights& weights, Map f, Map g,
                                 float* wide) {
   Tokens before{wide, f.rows / kPatchRows, f.columns / kPatchSamples};
   Tokens after{before.end(), before.rows, before.columns};
-  const Grid<3 * kTokenWidth> qkv{after.end(), before.rows, before.columns};
+  const QkvGrid qkv(after.end(), before.rows, before.columns);
 
   for_each_span(team, before, kTokenSpans, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kPatchIn);
-    patch_in(weights.patch_in, f, span, before.at(span.row, span.column));
+    patch_in(weights.patch_in, f, span, *reinterpret_cast<TokenScratch*>(thread.scratch),
+             before.at(span.row, span.column));
   });
 
   for (const TokenLayer& layer : weights.layers) {
@@ -108,10 +118,11 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
       OpTimer timer(thread, Op::kPosition);
       depthwise_conv(layer.position, before, span, tokens);
       timer.switch_to(Op::kQkv);
-      normalise_tokens(tokens, span.count, scratch.x);
-      linear<kTokenWidth, 3 * kTokenWidth>(
-          span.count, scratch.x, layer.qkv, Into{qkv.at(span.row, span.column), 3 * kTokenWidth},
-          before.ahead(span.row + 1, span.column + span.count, span.count));
+      normalise_tokens(tokens, span.count, scratch.x.into());
+      linear<kTokenWidth, kQkv>(span.count, scratch.x.data, layer.qkv,
+                                Into{qkv.at(span.row, span.column), kQkv},
+                                before.ahead(span.row + 1, span.column + span.count, span.count));
+      qkv.clear_margins(span);
     });
 
     for_each_span(team, after, kTokenSpans, [&](Span span, ThreadState& thread) {
@@ -119,22 +130,22 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
       float* tokens = after.at(span.row, span.column);
       const AddInto residual{tokens, kTokenWidth};
       OpTimer timer(thread, Op::kAttention);
-      dilated_attention(qkv, span, scratch.x);
+      dilated_attention(qkv, span, scratch.x.into());
       timer.switch_to(Op::kProjection);
-      linear<kTokenWidth, kTokenWidth>(span.count, scratch.x, layer.projection, residual,
+      linear<kTokenWidth, kTokenWidth>(span.count, scratch.x.data, layer.projection, residual,
                                        after.ahead(span.row, span.column, span.count));
       timer.switch_to(Op::kMlp);
-      normalise_tokens(tokens, span.count, scratch.x);
+      normalise_tokens(tokens, span.count, scratch.x.into());
       linear<kTokenWidth, 4 * kTokenWidth, Gelu>(
-          span.count, scratch.x, layer.mlp_in, Into{scratch.hidden, 4 * kTokenWidth},
+          span.count, scratch.x.data, layer.mlp_in, scratch.hidden.into(),
           qkv.ahead(span.row + kHeads, span.column + span.count, span.count));
       linear<4 * kTokenWidth, kTokenWidth>(
-          span.count, scratch.hidden, layer.mlp_out, residual,
+          span.count, scratch.hidden.data, layer.mlp_out, residual,
           qkv.ahead(span.row, span.column + span.count, span.count));
       if (&layer != &weights.layers[kTokenLayers - 1]) return;
       timer.switch_to(Op::kPatchOut);
-      normalise_tokens(tokens, span.count, scratch.x);
-      patch_out(weights.patch_out, scratch.x, span, g);
+      normalise_tokens(tokens, span.count, scratch.x.into());
+      patch_out(weights.patch_out, scratch.x.data, span, g);
     });
 
     float* const spare = before.data;

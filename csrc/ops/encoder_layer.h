@@ -3,11 +3,13 @@
 
 #include "networks/hat.h"
 #include "ops/flash_attention.h"
+#include "ops/linear.h"
 #include "runtime/team.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
-// An encoder's tokens and their q, k and v: 256 features by `count` tokens.
+// An encoder's `count` tokens, and the words of their q, k and v. Tokens and q lie tile by tile,
+// and k and v as (features, tokens).
 struct Sequence {
   float* data;
   int count;
@@ -16,10 +18,16 @@ struct Sequence {
   Sequence(float* workspace, int tokens)
       : data(workspace), count(tokens), pitch(round_up(round_up(tokens, kTokenTile), 16) | 16) {}
 
-  float* tokens(int feature = 0) const { return data + feature * pitch; }
-  float* q(int head = 0) const { return tokens(kHatWidth + head * kHatHeadWidth); }
-  float* k(int head) const { return q(kHatHeads + head); }
-  float* v(int head) const { return q(2 * kHatHeads + head); }
+  // Of the tile that starts at token `first`.
+  float* tokens(int first) const { return data + first * kHatWidth; }
+  float* q(int first, int head = 0) const {
+    return tokens(pitch + first) + words(head * kHatHeadWidth) * kTokenTile;
+  }
+  float* at(int feature, unsigned token) const {
+    return tokens(token - token % kTokenTile) + feature * kTokenTile + token % kTokenTile;
+  }
+  float* k(int head = 0) const { return tokens(2 * pitch) + words(head * kHatHeadWidth) * pitch; }
+  float* v(int head = 0) const { return tokens(3 * pitch) + head * kHatHeadWidth * pitch; }
 
   // Calls body(first token, thread) for each tile.
   template <class Body>
@@ -31,62 +39,63 @@ struct Sequence {
 static_assert((round_up(round_up(kMaxSegments, kTokenTile), 16) | 16) <= kMaxTokenPitch);
 
 struct EncoderScratch {
-  float heads[kHatWidth * kTokenTile];
-  float x[kHatWidth * kTokenTile];
-  float hidden[4 * kHatWidth * kTokenTile];
+  RightBuffer<kHatWidth, kTokenTile> heads, x;
+  RightBuffer<4 * kHatWidth, kTokenTile> hidden;
+  float qkv[3 * kHatWidth * kTokenTile];
+
+  SHMFAST_INLINE IntoRight head(int index) {
+    return {heads.data + words(index * kHatHeadWidth) * kTokenTile, kTokenTile};
+  }
 };
 static_assert(sizeof(EncoderScratch) <= kScratchFloats * sizeof(float));
 
-// A linear layer on one contiguous tile.
-template <int Inputs, int Outputs, class Activation = Identity, class Finish>
-__attribute__((noinline)) void tile_linear(const float* x, Linear layer, Finish finish) {
-  Operand<Inputs, kTokenTile> in;
-  multiply<Activation, kTileVectors>(Outputs, kTokenTile, Inputs, transposed(layer.weight, Inputs),
-                                     in.right(x, Inputs, kTokenTile, kTokenTile),
-                                     RowBias{layer.bias}, finish);
-}
-
-inline void copy_tile(int features, From from, Into into) {
-  for (int f = 0; f < features; ++f) {
-    store(into.data + f * into.pitch, TileRow::at(from.data + f * from.pitch));
-  }
-}
-
-inline void layer_norm(const float* x, Affine affine, Into out) {
+// In place, on one tile.
+inline void layer_norm(float* x, Affine affine) {
   const auto feature = [&](int f) SHMFAST_LAMBDA { return TileRow::at(x + f * kTokenTile); };
-  auto mean = TileRow::all(0), squares = TileRow::all(0);
-  for (int f = 0; f < kHatWidth; ++f) mean = mean + feature(f);
-  mean = mean * TileRow::all(1.0f / kHatWidth);
-  for (int f = 0; f < kHatWidth; ++f) squares = fma(feature(f) - mean, feature(f) - mean, squares);
-  const auto scale = TileRow::of([&](int v) SHMFAST_LAMBDA {
-    return inverse_sqrt(squares.v[v] * (1.0f / kHatWidth) + 1e-5f);
+  // Four sums at a time hide the latency of each addition.
+  const auto mean_of = [&](const auto& add) SHMFAST_LAMBDA {
+    TileRow sums[4] = {};
+#pragma GCC unroll 1
+    for (int f = 0; f < kHatWidth; f += 4) {
+      SHMFAST_UNROLL
+      for (int i = 0; i < 4; ++i) sums[i] = add(sums[i], feature(f + i));
+    }
+    return (sums[0] + sums[1] + (sums[2] + sums[3])) * TileRow::all(1.0f / kHatWidth);
+  };
+  const TileRow mean =
+      mean_of([](TileRow sum, TileRow value) SHMFAST_LAMBDA { return sum + value; });
+  const TileRow variance = mean_of([&](TileRow sum, TileRow value) SHMFAST_LAMBDA {
+    return fma(value - mean, value - mean, sum);
   });
+  const auto scale =
+      TileRow::of([&](int v) SHMFAST_LAMBDA { return inverse_sqrt(variance.v[v] + 1e-5f); });
   for (int f = 0; f < kHatWidth; ++f) {
-    store(out.data + f * out.pitch, fma((feature(f) - mean) * scale, TileRow::all(affine.scale[f]),
-                                        TileRow::all(affine.shift[f])));
+    store(x + f * kTokenTile, fma((feature(f) - mean) * scale, TileRow::all(affine.scale[f]),
+                                  TileRow::all(affine.shift[f])));
   }
 }
 
-// All that follows attention, from scratch.heads into the sequence's tokens.
-inline void finish_layer(const EncoderLayer& layer, const Sequence& sequence, int first,
-                         EncoderScratch& scratch, OpTimer& timer) {
-  const AddInto residual{scratch.x, kTokenTile};
+// All that follows attention, from scratch.heads into one tile of tokens.
+inline void finish_layer(const EncoderLayer& layer, float* tokens, EncoderScratch& scratch,
+                         OpTimer& timer) {
+  const AddInto residual{tokens, kTokenTile};
   timer.switch_to(Op::kProjection);
-  copy_tile(kHatWidth, {sequence.tokens() + first, sequence.pitch}, {scratch.x, kTokenTile});
-  tile_linear<kHatWidth, kHatWidth>(scratch.heads, layer.projection, residual);
-  layer_norm(scratch.x, layer.attention_norm, {scratch.x, kTokenTile});
+  linear_on_columns<kHatWidth, kHatWidth, kTokenTile>(scratch.heads.data, layer.projection,
+                                                      residual);
+  layer_norm(tokens, layer.attention_norm);
   timer.switch_to(Op::kMlp);
-  tile_linear<kHatWidth, 4 * kHatWidth, Relu>(scratch.x, layer.mlp_in,
-                                              Into{scratch.hidden, kTokenTile});
-  tile_linear<4 * kHatWidth, kHatWidth>(scratch.hidden, layer.mlp_out, residual);
-  layer_norm(scratch.x, layer.mlp_norm, {sequence.tokens() + first, sequence.pitch});
+  linear_on_columns<kHatWidth, 4 * kHatWidth, kTokenTile, Relu>(scratch.x.of(tokens), layer.mlp_in,
+                                                                scratch.hidden.into());
+  linear_on_columns<4 * kHatWidth, kHatWidth, kTokenTile>(scratch.hidden.data, layer.mlp_out,
+                                                          residual);
+  layer_norm(tokens, layer.mlp_norm);
 }
 
 // The largest norm of one head's q or k among a tile's tokens.
-inline float largest_norm(const float* head, int pitch) {
+inline float largest_norm(const float* head) {
   auto squares = TileRow::all(0);
-  for (int f = 0; f < kHatHeadWidth; ++f) {
-    squares = fma(TileRow::at(head + f * pitch), TileRow::at(head + f * pitch), squares);
+  for (const float* row = head; row < head + kHatHeadWidth * kTokenTile; row += kTokenTile) {
+    squares = fma(TileRow::at(row), TileRow::at(row), squares);
   }
   return __builtin_sqrtf(max_lane(squares));
 }
@@ -99,43 +108,43 @@ inline float largest_magnitude(const float* values, int count) {
 }
 
 inline void encoder_layer(const Team& team, const EncoderLayer& layer, const Sequence& sequence) {
-  float tile_key_norms[kHatHeads][divide_up(kMaxSegments, kTokenTile)], key_norms[kHatHeads];
+  // The largest in each tile: for q's heads, and then for k's.
+  float norms[2 * kHatHeads][divide_up(kMaxSegments, kTokenTile)], key_norms[kHatHeads];
   sequence.for_each_tile(team, [&](int first, ThreadState& thread) {
     const OpTimer timer(thread, Op::kQkv);
     auto& scratch = *reinterpret_cast<EncoderScratch*>(thread.scratch);
-    copy_tile(kHatWidth, {sequence.tokens() + first, sequence.pitch}, {scratch.x, kTokenTile});
-    tile_linear<kHatWidth, 3 * kHatWidth>(scratch.x, layer.qkv,
-                                          Into{sequence.q() + first, sequence.pitch});
-    for (int head = 0; head < kHatHeads; ++head) {
-      tile_key_norms[head][first / kTokenTile] =
-          largest_norm(sequence.k(head) + first, sequence.pitch);
+    linear_on_columns<kHatWidth, 3 * kHatWidth, kTokenTile>(
+        scratch.x.of(sequence.tokens(first)), layer.qkv, Into{scratch.qkv, kTokenTile});
+    for (int head = 0; head < 2 * kHatHeads; ++head) {
+      norms[head][first / kTokenTile] =
+          largest_norm(scratch.qkv + head * kHatHeadWidth * kTokenTile);
     }
+    const auto part = [&](int n) {
+      return From{scratch.qkv + n * kHatWidth * kTokenTile, kTokenTile};
+    };
+    copy<kTokenTile>(kHatWidth, part(0), IntoRight{sequence.q(first), kTokenTile});
+    copy<kTokenTile>(kHatWidth, part(1), IntoRight{sequence.k() + first, sequence.pitch});
+    copy<kTokenTile>(kHatWidth, part(2), IntoLeft{sequence.v() + words(first), sequence.pitch});
   });
   for (int head = 0; head < kHatHeads; ++head) {
     key_norms[head] =
-        largest_magnitude(tile_key_norms[head], divide_up(sequence.count, kTokenTile));
+        largest_magnitude(norms[kHatHeads + head], divide_up(sequence.count, kTokenTile));
   }
 
   sequence.for_each_tile(team, [&](int first, ThreadState& thread) {
     OpTimer timer(thread, Op::kAttention);
     auto& scratch = *reinterpret_cast<EncoderScratch*>(thread.scratch);
     for (int head = 0; head < kHatHeads; ++head) {
-      copy_tile(kHatHeadWidth, {sequence.q(head) + first, sequence.pitch}, {scratch.x, kTokenTile});
-      Operand<kHatHeadWidth, kTokenTile> q;
-      const Right queries = q.right(scratch.x, kHatHeadWidth, kTokenTile, kTokenTile);
-      const auto logits = [&](auto activation, int key, int count, float* out) SHMFAST_LAMBDA {
-        const int keys = round_up(count, kRowStep);
-        Operand<kHatHeadWidth, kKeyChunk> k;
+      const auto logits = [&](auto activation, int key, int count, auto finish) SHMFAST_LAMBDA {
         multiply<decltype(activation), kTileVectors>(
-            keys, kTokenTile, kHatHeadWidth,
-            k.left_transposed(sequence.k(head) + key, kHatHeadWidth, keys, sequence.pitch), queries,
-            FromZero{}, Into{out, kTokenTile});
+            count, kTokenTile, kHatHeadWidth, {sequence.k(head) + key, 1, sequence.pitch},
+            row_major(sequence.q(first, head), kTokenTile), FromZero{}, finish);
       };
-      const float bound = largest_norm(scratch.x, kTokenTile) * key_norms[head];  // Cauchy-Schwarz
+      const float bound = norms[head][first / kTokenTile] * key_norms[head];  // Cauchy-Schwarz
       flash_attention(sequence.count, logits, bound, {sequence.v(head), sequence.pitch},
-                      scratch.heads + head * kHatHeadWidth * kTokenTile);
+                      scratch.head(head));
     }
-    finish_layer(layer, sequence, first, scratch, timer);
+    finish_layer(layer, sequence.tokens(first), scratch, timer);
   });
 }
 
@@ -146,19 +155,19 @@ inline void first_layer(const Team& team, const Hat& model, const float* segment
   std::memcpy(x, segment, kSegment * sizeof(float));
   const float peak = largest_magnitude(x, kSegment);
   const FirstLayer& tables = model.first;
-  const auto evaluate = [&](RankOne features, int f, int first) SHMFAST_LAMBDA {
-    return fma(TileRow::all(features.slope[f]), TileRow::at(x + first),
-               TileRow::at(features.table + f * model.table_pitch + first));
+  const auto evaluate = [&](RankOne features, int first) SHMFAST_LAMBDA {
+    return [=, samples = x + first, table = From{features.table + first, model.table_pitch}](
+               int f, int token) SHMFAST_LAMBDA {
+      return fma(splat(features.slope[f]), load(samples + token), table(f, token));
+    };
   };
 
-  team.for_each(kHatHeads, [&](int head, ThreadState& thread) {
+  sequence.for_each_tile(team, [&](int first, ThreadState& thread) {
     const OpTimer timer(thread, Op::kFirstAttention);
-    for (int f = head * kHatHeadWidth; f < (head + 1) * kHatHeadWidth; ++f) {
-      for (int first = 0; first < kSegment; first += kTokenTile) {
-        store(sequence.tokens(f) + first, evaluate(tables.tokens, f, first));
-        store(sequence.v(0) + f * sequence.pitch + first, evaluate(tables.values, f, first));
-      }
-    }
+    copy<kTokenTile>(kHatWidth, evaluate(tables.tokens, first),
+                     Into{sequence.tokens(first), kTokenTile});
+    copy<kTokenTile>(kHatWidth, evaluate(tables.values, first),
+                     IntoLeft{sequence.v() + words(first), sequence.pitch});
   });
 
   sequence.for_each_tile(team, [&](int first, ThreadState& thread) {
@@ -168,21 +177,28 @@ inline void first_layer(const Team& team, const Hat& model, const float* segment
       const float* table = tables.logits + (first * kHatHeads + head * kTokenTile) * kSegment;
       const float* key_terms = tables.key_terms + head * model.table_pitch;
       const auto queries = TileRow::at(x + first);
-      const TileRow query_terms = evaluate(tables.query_terms, head, first);
-      const auto logits = [&](auto activation, int start, int count, float* out) SHMFAST_LAMBDA {
-        for (int key = start; key < start + count; ++key, out += kTokenTile) {
-          prefetch(table, (key + kKeyChunk) * kTokenTile, kTokenTile);
-          const TileRow partial =
-              fma(TileRow::all(key_terms[key]), queries, TileRow::at(table + key * kTokenTile));
-          store(out, activation.apply(fma(TileRow::all(x[key]), query_terms, partial)));
+      const auto query_terms = TileRow::of([&](int v) SHMFAST_LAMBDA {
+        return evaluate(tables.query_terms, first)(head, v * kLanes);
+      });
+      const auto logits = [&](auto activation, int start, int count, auto finish) SHMFAST_LAMBDA {
+        constexpr int kKeys = kLanes == 16 ? 2 : kInWord;
+        for (int row = 0; row < count; row += kKeys) {
+          prefetch(table, (start + row + kKeyChunk) * kTokenTile, kKeys * kTokenTile);
+          const auto group = Pack<kKeys * kTileVectors>::of([&](int i) SHMFAST_LAMBDA {
+            const int key = start + row + i / kTileVectors, v = i % kTileVectors;
+            const Vec entry = From{table, kTokenTile}(key, v * kLanes);
+            return fma(splat(x[key]), query_terms.v[v],
+                       fma(splat(key_terms[key]), queries.v[v], entry));
+          });
+          put<kTileVectors>(finish, row, 0, activation.apply(group));
         }
       };
       const float bound = tables.largest_logit[head] + max_lane(abs(query_terms)) * peak +
                           max_lane(abs(queries)) * tables.largest_key_term[head];
       flash_attention(kSegment, logits, bound, {sequence.v(head), sequence.pitch},
-                      scratch.heads + head * kHatHeadWidth * kTokenTile);
+                      scratch.head(head));
     }
-    finish_layer(model.local[0], sequence, first, scratch, timer);
+    finish_layer(model.local[0], sequence.tokens(first), scratch, timer);
   });
 }
 
@@ -190,11 +206,10 @@ inline void first_layer(const Team& team, const Hat& model, const float* segment
 inline void pool(const Sequence& sequence, float* means) {
   const int whole = sequence.count / kLanes * kLanes;
   for (int f = 0; f < kHatWidth; ++f) {
-    const float* row = sequence.tokens(f);
     Vec sums{};
-    for (int t = 0; t < whole; t += kLanes) sums += load(row + t);
+    for (int t = 0; t < whole; t += kLanes) sums += load(sequence.at(f, t));
     float sum = sum_lanes(sums);
-    for (int t = whole; t < sequence.count; ++t) sum += row[t];
+    for (int t = whole; t < sequence.count; ++t) sum += *sequence.at(f, t);
     means[f] = sum / sequence.count;
   }
 }

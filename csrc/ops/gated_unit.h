@@ -9,9 +9,12 @@ namespace shmfast::SHMFAST_TARGET {
 constexpr int kGateTile = 32;
 
 struct GateScratch {
-  float dense[kGateTile * kWidth];
-  float linear[kGateTile * kWidth];
-  float hidden[kGateTile * 2 * kWidth];
+  float dense_path[kGateTile * kWidth];
+  LeftBuffer<kGateTile, kDenseWidth> dense;
+  LeftBuffer<kGateTile, kWidth> g;
+  LeftBuffer<kGateTile, 2 * kWidth> hidden;
+  RightBuffer<kGateTile, kWidth> by_time;
+  RightBuffer<2 * kWidth, kWidth> hidden_by_time;
 };
 
 // `squeeze` has the 1x1 convolution folded in: the mean of a convolution is that of the mean.
@@ -37,23 +40,19 @@ SHMFAST_INLINE void perceptron_on_time(const GateWeights& weights, const float* 
                                        GateScratch& scratch, const Finish& finish, Ahead first,
                                        Ahead second) {
   static_assert(kGateTile == kWidth);
-  linear<kWidth, kWidth>(kGateTile, g, weights.linear_in, Into{scratch.linear, kWidth});
-  Operand<2 * kWidth, kWidth> in;
-  multiply<Gelu>(2 * kWidth, kWidth, kWidth, transposed(weights.mlp_in.weight, kWidth),
-                 in.right(scratch.linear, kWidth, kWidth, kWidth), RowBias{weights.mlp_in.bias},
-                 Into{scratch.hidden, kWidth}, first);
-  multiply(kWidth, kWidth, 2 * kWidth, transposed(weights.mlp_out.weight, 2 * kWidth),
-           in.right(scratch.hidden, 2 * kWidth, kWidth, kWidth), RowBias{weights.mlp_out.bias},
-           finish, second);
+  linear<kWidth, kWidth>(kGateTile, g, weights.linear_in, scratch.by_time.into());
+  linear_on_columns<kWidth, 2 * kWidth, kWidth, Gelu>(scratch.by_time.data, weights.mlp_in,
+                                                      scratch.hidden_by_time.into(), first);
+  linear_on_columns<2 * kWidth, kWidth, kWidth>(scratch.hidden_by_time.data, weights.mlp_out,
+                                                finish, second);
 }
 
 template <class Finish>
 SHMFAST_INLINE void perceptron_on_channels(const GateWeights& weights, const float* g,
                                            GateScratch& scratch, const Finish& finish, Ahead first,
                                            Ahead second) {
-  linear<kWidth, 2 * kWidth, Gelu>(kGateTile, g, weights.mlp_in, Into{scratch.hidden, 2 * kWidth},
-                                   first);
-  linear<2 * kWidth, kWidth, Gelu>(kGateTile, scratch.hidden, weights.mlp_out, finish, second);
+  linear<kWidth, 2 * kWidth, Gelu>(kGateTile, g, weights.mlp_in, scratch.hidden.into(), first);
+  linear<2 * kWidth, kWidth, Gelu>(kGateTile, scratch.hidden.data, weights.mlp_out, finish, second);
 }
 
 // f += GM(g). `wide` has room for the dense block.
@@ -68,21 +67,21 @@ inline void add_gated_unit(const Team& team, const GateWeights& weights, bool on
     const OpTimer timer(thread, Op::kGate);
     auto& scratch = *reinterpret_cast<GateScratch*>(thread.scratch);
     for (int column = span.column; column < span.column + span.count; column += kGateTile) {
-      linear<kDenseWidth, kWidth>(kGateTile, dense.at(span.row, column), weights.fuse,
-                                  Into{scratch.dense, kWidth},
+      linear<kDenseWidth, kWidth>(kGateTile, scratch.dense.of(dense.at(span.row, column)),
+                                  weights.fuse, Into{scratch.dense_path, kWidth},
                                   f.ahead(span.row, column, kGateTile));
       const Ahead next_dense = dense.ahead(span.row, column + kGateTile, kGateTile);
       const Ahead next_g = g.ahead(span.row, column + kGateTile, kGateTile);
       const auto add_product =
-          [out = AddInto{f.at(span.row, column), kWidth}, dense_path = From{scratch.dense, kWidth},
-           scale = ColumnBias{attention}](int t, int c, Vec linear_path)
+          [out = AddInto{f.at(span.row, column), kWidth},
+           dense_path = From{scratch.dense_path, kWidth},
+           scale = ByColumn{attention}](int t, int c, Vec linear_path)
               SHMFAST_LAMBDA { out(t, c, dense_path(t, c) * scale(t, c) * linear_path); };
+      const float* inputs = scratch.g.of(g.at(span.row, column));
       if (on_time) {
-        perceptron_on_time(weights, g.at(span.row, column), scratch, add_product, next_dense,
-                           next_g);
+        perceptron_on_time(weights, inputs, scratch, add_product, next_dense, next_g);
       } else {
-        perceptron_on_channels(weights, g.at(span.row, column), scratch, add_product, next_dense,
-                               next_g);
+        perceptron_on_channels(weights, inputs, scratch, add_product, next_dense, next_g);
       }
     }
   });

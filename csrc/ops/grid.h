@@ -19,11 +19,6 @@ struct Grid {
     return static_cast<unsigned>(row) < static_cast<unsigned>(rows) &&
            static_cast<unsigned>(column) < static_cast<unsigned>(columns);
   }
-  // The grid as if it were padded with zeros.
-  SHMFAST_INLINE const float* at_or_zeros(int row, int column) const {
-    alignas(64) static constexpr float kZeros[Features] = {};
-    return contains(row, column) ? at(row, column) : kZeros;
-  }
   // `count` places from (row, column) on, which need not be inside the grid.
   SHMFAST_INLINE Ahead ahead(int row, int column, int count) const {
     return {data, (static_cast<ptrdiff_t>(row) * columns + column) * Features, count * Features};

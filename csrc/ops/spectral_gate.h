@@ -13,14 +13,19 @@
 namespace shmfast::SHMFAST_TARGET {
 
 // Frequencies in one matmul: with the weights' 24 KB, they fill L1.
-constexpr int kMixedTogether = 12;
+constexpr int kMixedTogether = kLanes == 16 ? 16 : 12;
 // About this many frequencies are gathered at once, in whole time bins.
-constexpr int kGathered = 60;
+constexpr int kGathered = 5 * kMixedTogether;
+
+// Two longer windows, each with its bins, would not fit in L2.
+constexpr int kLongestFetched = 1024;
 
 struct SpectralScratch {
   float frequencies[kMaxSensors * kFrequency];
   OddStageScratch odd_stage;
-  float sums[kMixedTogether * kWidth], shared[kMixedTogether * kWidth];
+  LeftBuffer<kMixedTogether, kFrequency> parts;
+  LeftBuffer<kMixedTogether, kWidth> sums;
+  float shared[kMixedTogether * kWidth];
   float hidden[kMixedTogether * kFrequency];
 };
 static_assert(sizeof(SpectralScratch) <= kScratchFloats * sizeof(float));
@@ -67,17 +72,17 @@ struct TimeBin {
 template <class Activation, class Finish>
 __attribute__((noinline)) void complex_linear(int rows, const float* in, ComplexMatrix matrix,
                                               SpectralScratch& scratch, Finish finish) {
-  for (int r = 0; r < rows; ++r) {
-    const float* z = in + r * kFrequency;
-    store(scratch.sums + r * kWidth, Channels::at(z) + Channels::at(z + kWidth));
-  }
-  Operand<kMixedTogether, kWidth> one;
-  multiply(rows, kWidth, kWidth, one.left(scratch.sums, rows, kWidth, kWidth),
-           packed(matrix.shared, kWidth), FromZero{}, Into{scratch.shared, kWidth});
+  const From z{in, kFrequency};
+  copy<kWidth>(
+      rows, [&](int row, int c) SHMFAST_LAMBDA { return z(row, c) + z(row, kWidth + c); },
+      scratch.sums.into());
+  const float* parts = scratch.parts.of(in, rows);
+  multiply(rows, kWidth, kWidth, {scratch.sums.data, words(kWidth)}, packed(matrix.shared, kWidth),
+           FromZero{}, Into{scratch.shared, kWidth});
 #pragma GCC unroll 1
   for (int part = 0; part < 2; ++part) {
     multiply<Activation>(rows, kWidth, kWidth,
-                         one.left(in + (1 - part) * kWidth, rows, kWidth, kFrequency),
+                         {parts + (1 - part) * words(kWidth), words(kFrequency)},
                          packed(part ? matrix.imag : matrix.real, kWidth),
                          From{scratch.shared, kWidth}, finish(part * kWidth));
   }
@@ -155,13 +160,16 @@ inline void add_spectral_gates(const Team& team, const FourierTables& tables,
   const int bins = f.rows / tables.sensors.count * windows_in_row * bins_in_window;
   const Spectrum spectrum{wide, windows_in_row, bins_in_window, bins, (f.columns + 3) * kWidth};
 
-  // Calls body(a map's samples, their bins) for each row of each window.
+  // Calls body(a map's samples, their bins, the next of both) for each row of each window.
   const auto along_time = [&](Map map, const auto& body) {
     for_each_span(team, map, {samples, larger(samples, 256)}, [&](Span span, ThreadState& thread) {
       const OpTimer timer(thread, Op::kTimeFft);
       for (int column = span.column; column < span.column + span.count; column += samples) {
-        body(Samples{map.at(span.row, column)},
-             Samples{wide + span.row * spectrum.pitch + column * kWidth});
+        const int start = span.row * spectrum.pitch + column * kWidth;
+        const int fetched = samples <= kLongestFetched ? samples : 0;
+        NextWindow next{map.ahead(span.row, column + samples, fetched),
+                        {wide, start + samples * kWidth}};
+        body(Samples{map.at(span.row, column)}, Samples{wide + start}, next);
       }
     });
   };
@@ -173,14 +181,17 @@ inline void add_spectral_gates(const Team& team, const FourierTables& tables,
     });
   };
 
-  along_time(f, [&](Samples x, Samples bins) { time_fft(tables.time, x, bins); });
+  along_time(
+      f, [&](Samples x, Samples bins, NextWindow& next) { time_fft(tables.time, x, bins, next); });
   gate(weights.global_skip);
-  along_time(g, [&](Samples x, Samples bins) {
-    add_inverse_time_fft(tables.time, bins, x);
-    time_fft(tables.time, x, bins);
+  along_time(g, [&](Samples x, Samples bins, NextWindow& next) {
+    add_inverse_time_fft(tables.time, bins, x, next);
+    time_fft(tables.time, x, bins, next);
   });
   gate(weights.local_skip);
-  along_time(f, [&](Samples x, Samples bins) { add_inverse_time_fft(tables.time, bins, x); });
+  along_time(f, [&](Samples x, Samples bins, NextWindow& next) {
+    add_inverse_time_fft(tables.time, bins, x, next);
+  });
 }
 
 }  // namespace shmfast::SHMFAST_TARGET

@@ -10,17 +10,27 @@ namespace shmfast::SHMFAST_TARGET {
 
 using Samples = Points<kWidth>;
 
+// The next window's samples and bins. The stages that run in cache fetch them, a point at a time.
+struct NextWindow {
+  Ahead samples, bins;
+
+  SHMFAST_INLINE void operator()() {
+    if (samples.floats > 0) samples.fetch(kWidth), bins.fetch(kWidth);
+  }
+};
+
 // One window of one row.
-inline void time_fft(Roots roots, Samples samples, Samples bins) {
-  radix4<false>(roots, samples, roots.count, roots.count, bins);
-  even_stages<false>(roots, bins, roots.count, roots.count / 4);
+inline void time_fft(Roots roots, Samples samples, Samples bins, NextWindow& next) {
+  radix4<false>(roots, samples, roots.count, roots.count, bins, Nothing{});
+  even_stages<false>(roots, bins, roots.count, roots.count / 4, next);
 }
 
 // Unscaled; it overwrites `bins`.
-inline void add_inverse_time_fft(Roots roots, Samples bins, Samples sum) {
-  even_stages<true>(roots, bins, roots.count, roots.count / 4);
-  radix4<true>(roots, bins, roots.count, roots.count,
-               [=](int at, Complex z) SHMFAST_LAMBDA { sum(at, sum.get(at) + z); });
+inline void add_inverse_time_fft(Roots roots, Samples bins, Samples sum, NextWindow& next) {
+  even_stages<true>(roots, bins, roots.count, roots.count / 4, next);
+  radix4<true>(
+      roots, bins, roots.count, roots.count,
+      [=](int at, Complex z) SHMFAST_LAMBDA { sum(at, sum.get(at) + z); }, Nothing{});
 }
 
 // Where the forward transform leaves a frequency, and where it leaves the negative of it.

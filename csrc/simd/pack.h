@@ -53,14 +53,18 @@ SHMFAST_INLINE Pack<N> fma(const Pack<N>& a, const Pack<N>& b, const Pack<N>& c)
   return Pack<N>::of([&](int i) SHMFAST_LAMBDA { return fma(a.v[i], b.v[i], c.v[i]); });
 }
 
-// The sum of all lanes of all vectors.
 template <int N>
-SHMFAST_INLINE float sum_lanes(const Pack<N>& x) {
+SHMFAST_INLINE Vec sum_vectors(const Pack<N>& x) {
   Vec even = x.v[0], odd = x.v[1];
   static_assert(N % 2 == 0);
   SHMFAST_UNROLL
   for (int i = 2; i < N; i += 2) even += x.v[i], odd += x.v[i + 1];
-  return sum_lanes(even + odd);
+  return even + odd;
+}
+
+template <int N>
+SHMFAST_INLINE float sum_lanes(const Pack<N>& x) {
+  return sum_lanes(sum_vectors(x));
 }
 
 template <int N>
@@ -77,12 +81,13 @@ SHMFAST_INLINE Pack<N> abs(const Pack<N>& x) {
   return Pack<N>::of([&](int i) SHMFAST_LAMBDA { return (Vec)((Bits)x.v[i] & 0x7fffffffu); });
 }
 
+// Its lanes add up to the dot product.
 template <int N>
-SHMFAST_INLINE float dot(const Pack<N>& a, const Pack<N>& b) {
+SHMFAST_INLINE Vec sum_products(const Pack<N>& a, const Pack<N>& b) {
   Vec sum = a.v[0] * b.v[0];
   SHMFAST_UNROLL
   for (int i = 1; i < N; ++i) sum = fma(a.v[i], b.v[i], sum);
-  return sum_lanes(sum);
+  return sum;
 }
 
 }  // namespace shmfast::SHMFAST_TARGET

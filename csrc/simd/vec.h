@@ -63,6 +63,16 @@ SHMFAST_INLINE void store(float* to, Vec x) {
   *reinterpret_cast<Lanes<kLanes>::Unaligned*>(to) = x;
 }
 
+SHMFAST_INLINE void store_halves(float* low, float* high, Vec x) {
+#if defined(__AVX512F__)  // GCC would take memcpy's halves through the stack
+  _mm256_storeu_ps(low, (__m256)_mm512_maskz_extractf64x4_pd(0xf, (__m512d)x, 0));
+  _mm256_storeu_ps(high, (__m256)_mm512_maskz_extractf64x4_pd(0xf, (__m512d)x, 1));
+#else
+  std::memcpy(low, &x, sizeof x / 2);
+  std::memcpy(high, reinterpret_cast<const char*>(&x) + sizeof x / 2, sizeof x / 2);
+#endif
+}
+
 // fma(a, b, c) is a * b + c. max and min give NaN when their second argument is NaN.
 #if defined(__AVX512F__)
 SHMFAST_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
@@ -87,6 +97,39 @@ SHMFAST_INLINE Vec max(Vec a, Vec b) { return _mm_max_ps(a, b); }
 SHMFAST_INLINE Vec min(Vec a, Vec b) { return _mm_min_ps(a, b); }
 #endif
 
+// The sums of neighbouring lanes: first a's, then b's.
+SHMFAST_INLINE Vec add_neighbours(Vec a, Vec b) {
+#if defined(__AVX512F__)
+  const Bits even{0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+  return _mm512_permutex2var_ps(a, (__m512i)even, b) +
+         _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+#elif defined(SHMFAST_EMULATE_AVX512)
+  Vec sums{};
+  for (int i = 0; i < kLanes; i += 2) {
+    sums[i / 2] = a[i] + a[i + 1], sums[(kLanes + i) / 2] = b[i] + b[i + 1];
+  }
+  return sums;
+#elif defined(__AVX2__)
+  const Vec in_halves = _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
+  return (Vec)_mm256_permute4x64_pd((__m256d)in_halves, 0xd8);
+#elif defined(__aarch64__)
+  return vpaddq_f32(a, b);
+#else
+  return _mm_shuffle_ps(a, b, 0x88) + _mm_shuffle_ps(a, b, 0xdd);
+#endif
+}
+
+// Lane i is the sum of the lanes of make(i): far fewer shuffles than summing each alone.
+template <int First = 0, int Count = kLanes, class Make>
+SHMFAST_INLINE Vec sum_each(const Make& make) {
+  if constexpr (Count == 1) {
+    return make(First);
+  } else {
+    const Vec low = sum_each<First, Count / 2>(make);
+    return add_neighbours(low, sum_each<First + Count / 2, Count / 2>(make));
+  }
+}
+
 // One over the square root. Infinity gives NaN, so that an overflow cannot pass for a result.
 SHMFAST_INLINE Vec inverse_sqrt(Vec x) {
   Vec root;
@@ -103,17 +146,6 @@ SHMFAST_INLINE float sum_lanes(typename Lanes<N>::Floats x) {
     typename Lanes<N / 2>::Floats halves[2];
     std::memcpy(halves, &x, sizeof x);
     return sum_lanes<N / 2>(halves[0] + halves[1]);
-  }
-}
-
-constexpr int kLineFloats = 16;
-
-// Starts loading `floats` floats into L2, from `offset` floats after `base`. This never faults, so
-// it may reach past the end of an array.
-SHMFAST_INLINE void prefetch(const float* base, ptrdiff_t offset, int floats) {
-  const uintptr_t start = reinterpret_cast<uintptr_t>(base) + offset * sizeof(float);
-  for (int i = 0; i < floats; i += kLineFloats) {
-    __builtin_prefetch(reinterpret_cast<const void*>(start + i * sizeof(float)), 0, 2);
   }
 }
 

@@ -1,0 +1,53 @@
+// Linear layers: finish(Activation(x · weight + bias)), with tokens as x's rows or as its columns.
+//
+// x is contiguous, and holds words: a WordBuffer's own, or those that it makes of an array.
+#pragma once
+
+#include "networks/layers.h"
+#include "ops/matmul.h"
+#include "ops/paired_products.h"
+
+namespace shmfast::SHMFAST_TARGET {
+
+// The most rows that `linear` takes.
+constexpr int kLinearRows = 64;
+
+template <int Inputs, int Outputs>
+constexpr bool kPairs = kSpareAdders && Inputs * Outputs >= kFewestPairedWeights;
+
+// x is (rows, Inputs), and the weights are in panels.
+template <int Inputs, int Outputs, class Activation = Identity, class Finish>
+__attribute__((noinline)) void linear(int rows, const float* x, Linear layer, Finish finish,
+                                      Ahead ahead = {}) {
+  const Right weights = packed(layer.weight, Inputs);
+  if constexpr (kPairs<Inputs, Outputs>) {
+    BalancedTokens<kLinearRows, Inputs> in;
+    in.from_rows(x, rows, layer.balance.input_gains);
+    multiply<Activation, kPanelVectors, Paired>(
+        rows, Outputs, Inputs, {in.values, Inputs}, weights,
+        Unbalance<ByRow, ByColumn>{in.sizes, in.offsets, layer}, finish, ahead);
+  } else {
+    multiply<Activation>(rows, Outputs, Inputs, {x, words(Inputs)}, weights, ByColumn{layer.bias},
+                         finish, ahead);
+  }
+}
+
+// x is (Inputs, Tokens), the result is (Outputs, Tokens), and the weights are transposed.
+template <int Inputs, int Outputs, int Tokens, class Activation = Identity, class Finish>
+__attribute__((noinline)) void linear_on_columns(const float* x, Linear layer, Finish finish,
+                                                 Ahead ahead = {}) {
+  constexpr int kVectors = Tokens % kPanel ? Tokens / kLanes : kPanelVectors;
+  const Left weights = transposed(layer.weight, Inputs);
+  if constexpr (kPairs<Inputs, Outputs>) {
+    BalancedTokens<Tokens, Inputs> in;
+    in.from_columns(x, layer.balance.input_gains);
+    multiply<Activation, kVectors, Paired>(
+        Outputs, Tokens, Inputs, weights, row_major(in.values, Tokens),
+        Unbalance<ByColumn, ByRow>{in.sizes, in.offsets, layer}, finish, ahead);
+  } else {
+    multiply<Activation, kVectors>(Outputs, Tokens, Inputs, weights, row_major(x, Tokens),
+                                   ByRow{layer.bias}, finish, ahead);
+  }
+}
+
+}  // namespace shmfast::SHMFAST_TARGET

@@ -56,12 +56,12 @@ struct Tile {
       const int third = steps / 3;
 #pragma GCC unroll 1
       for (int k = 0; k < third; ++k, advance()) {
-        const Row first = panel(0), second = panel(third);
+        const Row first = panel(0), second = panel(third), last = panel(2 * third);
         SHMFAST_UNROLL
         for (int r = 0; r < Rows; ++r) {
+          step(r, 2 * third, last);
           sums[r] = fma(Row::all(*word(r, 0)) + second, Row::all(*word(r, third)) + first, sums[r]);
         }
-        step_all_rows(2 * third);
       }
       for (int k = 0; k < steps % 3; ++k) step_all_rows(2 * third + k);
     } else {

@@ -23,6 +23,8 @@ constexpr int kStrip = 32;
 constexpr int kStripTiles = kStrip / kWinogradOutputs;
 // The partial sums stay in registers for this many rows, whose inputs about fill L1.
 constexpr int kRowsTogether = 4;
+// A modest share of an L3 cache.
+constexpr int kBandBytes = 6 << 20;
 
 struct DenseScratch {
   using Sums = float[kWinogradPoints][kStripTiles][kTapLanes];
@@ -148,6 +150,16 @@ inline void dense_layer(const DenseLayer& layer, int channels, DenseMap map, int
   finish_row(scratch.partial[0], map.rows - 1);
 }
 
+inline void widen_strip(Linear conv, Map g, DenseMap dense, int column) {
+  for (int row = 0; row < g.rows; ++row) {
+    LeftBuffer<kStrip, kWidth> in;
+    const int next = row + 2;
+    linear<kWidth, kWidth>(kStrip, in.of(g.at(row, column)), conv,
+                           Into{dense.at(row, column), kDenseWidth},
+                           g.ahead(next % g.rows, column + next / g.rows * kStrip, kStrip));
+  }
+}
+
 inline void sum_strip(DenseMap map, int column, float* sums) {
   using All = Pack<kDenseWidth / kLanes>;
   auto total = All::all(0);
@@ -162,21 +174,24 @@ inline void sum_strip(DenseMap map, int column, float* sums) {
 // Fills `dense` from g, and gives each channel's mean. `strip_sums` has room for every strip.
 inline void dense_block(const Team& team, const GateWeights& weights, Map g, DenseMap dense,
                         float* strip_sums, float* means) {
-  for_each_span(team, g, {16, kLinearRows}, [&](Span span, ThreadState& thread) {
-    const OpTimer timer(thread, Op::kDense);
-    LeftBuffer<kLinearRows, kWidth> in;
-    linear<kWidth, kWidth>(span.count, in.of(g.at(span.row, span.column), span.count),
-                           weights.dense_in, Into{dense.at(span.row, span.column), kDenseWidth},
-                           g.ahead(span.row, span.column + span.count, span.count));
-  });
+  // Stage zero is the 1x1 convolution. A stage reads one sample beyond its strip, so each lags a
+  // strip behind the one before, and a band of a large map goes through them all while in L3.
   const int strips = dense.columns / kStrip;
-  for (int n = 0; n < kDenseLayers; ++n) {
-    team.for_each(strips, [&](int strip, ThreadState& thread) {
-      const OpTimer timer(thread, Op::kDense);
-      dense_layer(weights.dense[n], kWidth + n * kGrowth, dense, strip * kStrip,
-                  *reinterpret_cast<DenseScratch*>(thread.scratch));
-      if (n == kDenseLayers - 1) sum_strip(dense, strip * kStrip, strip_sums + strip * kDenseWidth);
-    });
+  const int fit = kBandBytes / (dense.rows * kStrip * kDenseWidth * sizeof(float));
+  const int band = round_up(larger(fit, 2 * team.size), team.size);
+  for (int start = 0; start < strips; start += band) {
+    for (int stage = 0; stage <= kDenseLayers; ++stage) {
+      const int first = larger(0, start - stage);
+      const int end = start + band < strips ? start + band - stage : strips;
+      team.for_each(larger(0, end - first), [&](int index, ThreadState& thread) {
+        const OpTimer timer(thread, Op::kDense);
+        const int strip = first + index, column = strip * kStrip;
+        if (stage == 0) return widen_strip(weights.dense_in, g, dense, column);
+        dense_layer(weights.dense[stage - 1], kWidth + (stage - 1) * kGrowth, dense, column,
+                    *reinterpret_cast<DenseScratch*>(thread.scratch));
+        if (stage == kDenseLayers) sum_strip(dense, column, strip_sums + strip * kDenseWidth);
+      });
+    }
   }
   // Added in a fixed order, so that the result does not depend on the threads.
   double totals[kDenseWidth] = {};

@@ -133,7 +133,7 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
       dilated_attention(qkv, span, scratch.x.into());
       timer.switch_to(Op::kProjection);
       linear<kTokenWidth, kTokenWidth>(span.count, scratch.x.data, layer.projection, residual,
-                                       after.ahead(span.row, span.column, span.count));
+                                       after.ahead(span.row, span.column + span.count, span.count));
       timer.switch_to(Op::kMlp);
       normalise_tokens(tokens, span.count, scratch.x.into());
       linear<kTokenWidth, 4 * kTokenWidth, Gelu>(

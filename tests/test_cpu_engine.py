@@ -52,6 +52,7 @@ def test_bfloat16_without_its_instructions_is_refused(model):
 @example(TFGFormerCase("least", 2, 64, 1, 0, fft_window=(1, 16)))
 @example(TFGFormerCase("longest", 2, 4096, 1, 0))
 @example(TFGFormerCase("widest", 128, 64, 1, 0))
+@example(TFGFormerCase("three_dense_bands", 128, 512, 1, 0))
 @example(TFGFormerCase("prime_window", 122, 64, 1, 0, fft_window=(61, 32)))
 def test_tfgformer_at_any_size(case):
     assert_matches_reference(case.model(), *case.inputs())

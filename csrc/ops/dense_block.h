@@ -25,6 +25,7 @@ constexpr int kStripTiles = kStrip / kWinogradOutputs;
 constexpr int kRowsTogether = 4;
 // A modest share of an L3 cache.
 constexpr int kBandBytes = 6 << 20;
+static_assert(kBandBytes / (kMaxSensors * kStrip * kDenseWidth * sizeof(float)) > kDenseLayers);
 
 struct DenseScratch {
   using Sums = float[kWinogradPoints][kStripTiles][kTapLanes];
@@ -150,13 +151,13 @@ inline void dense_layer(const DenseLayer& layer, int channels, DenseMap map, int
   finish_row(scratch.partial[0], map.rows - 1);
 }
 
-inline void widen_strip(Linear conv, Map g, DenseMap dense, int column) {
+// The 1x1 convolution that gives the first 32 channels.
+inline void start_strip(Linear conv, Map g, DenseMap dense, int column) {
   for (int row = 0; row < g.rows; ++row) {
     LeftBuffer<kStrip, kWidth> in;
-    const int next = row + 2;
     linear<kWidth, kWidth>(kStrip, in.of(g.at(row, column)), conv,
                            Into{dense.at(row, column), kDenseWidth},
-                           g.ahead(next % g.rows, column + next / g.rows * kStrip, kStrip));
+                           g.below({row, column, kStrip}, 2));
   }
 }
 
@@ -174,8 +175,8 @@ inline void sum_strip(DenseMap map, int column, float* sums) {
 // Fills `dense` from g, and gives each channel's mean. `strip_sums` has room for every strip.
 inline void dense_block(const Team& team, const GateWeights& weights, Map g, DenseMap dense,
                         float* strip_sums, float* means) {
-  // Stage zero is the 1x1 convolution. A stage reads one sample beyond its strip, so each lags a
-  // strip behind the one before, and a band of a large map goes through them all while in L3.
+  // A band of a large map goes through every stage while it is in L3. A stage reads one sample
+  // beyond its strip, so each lags a strip behind the one before.
   const int strips = dense.columns / kStrip;
   const int fit = kBandBytes / (dense.rows * kStrip * kDenseWidth * sizeof(float));
   const int band = round_up(larger(fit, 2 * team.size), team.size);
@@ -183,10 +184,10 @@ inline void dense_block(const Team& team, const GateWeights& weights, Map g, Den
     for (int stage = 0; stage <= kDenseLayers; ++stage) {
       const int first = larger(0, start - stage);
       const int end = start + band < strips ? start + band - stage : strips;
-      team.for_each(larger(0, end - first), [&](int index, ThreadState& thread) {
+      team.for_each(end - first, [&](int index, ThreadState& thread) {
         const OpTimer timer(thread, Op::kDense);
         const int strip = first + index, column = strip * kStrip;
-        if (stage == 0) return widen_strip(weights.dense_in, g, dense, column);
+        if (stage == 0) return start_strip(weights.dense_in, g, dense, column);
         dense_layer(weights.dense[stage - 1], kWidth + (stage - 1) * kGrowth, dense, column,
                     *reinterpret_cast<DenseScratch*>(thread.scratch));
         if (stage == kDenseLayers) sum_strip(dense, column, strip_sums + strip * kDenseWidth);

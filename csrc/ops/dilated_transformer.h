@@ -15,7 +15,13 @@ using Tokens = Grid<kTokenWidth>;
 
 // Each weight that is fetched serves this many tokens, whose 24 KB stay in L1.
 constexpr int kTokenSpan = kLinearRows;
-constexpr SpanLengths kTokenSpans{16, kTokenSpan};  // 16 tokens fill the widest vector
+
+// Down the columns, so that the rows above are still in L2 however long a row is.
+template <class Body>
+SHMFAST_INLINE void for_each_token_span(const Team& team, Tokens tokens, const Body& body) {
+  constexpr int kWidestVector = 16;
+  for_each_span<Order::kDownColumns>(team, tokens, {kWidestVector, kTokenSpan}, body);
+}
 
 struct TokenScratch {
   LeftBuffer<kTokenSpan, kPatchRow> patches;
@@ -86,7 +92,7 @@ inline void patch_in(const Linear (&rows)[kPatchRows], Map f, Span span, TokenSc
                                  f.ahead(row + 1, column, samples));
   linear<kPatchRow, kTokenWidth>(span.count, scratch.patches.of(f.at(row + 1, column), span.count),
                                  rows[1], AddInto{tokens, kTokenWidth},
-                                 f.ahead(row, column + samples, samples));
+                                 f.below({row, column, samples}, kPatchRows));
 }
 
 inline void patch_out(Linear layer, const float* tokens, Span span, Map g) {
@@ -105,14 +111,14 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
   Tokens after{before.end(), before.rows, before.columns};
   const QkvGrid qkv(after.end(), before.rows, before.columns);
 
-  for_each_span(team, before, kTokenSpans, [&](Span span, ThreadState& thread) {
+  for_each_token_span(team, before, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kPatchIn);
     patch_in(weights.patch_in, f, span, *reinterpret_cast<TokenScratch*>(thread.scratch),
              before.at(span.row, span.column));
   });
 
   for (const TokenLayer& layer : weights.layers) {
-    for_each_span(team, before, kTokenSpans, [&](Span span, ThreadState& thread) {
+    for_each_token_span(team, before, [&](Span span, ThreadState& thread) {
       auto& scratch = *reinterpret_cast<TokenScratch*>(thread.scratch);
       float* tokens = after.at(span.row, span.column);
       OpTimer timer(thread, Op::kPosition);
@@ -120,12 +126,11 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
       timer.switch_to(Op::kQkv);
       normalise_tokens(tokens, span.count, scratch.x.into());
       linear<kTokenWidth, kQkv>(span.count, scratch.x.data, layer.qkv,
-                                Into{qkv.at(span.row, span.column), kQkv},
-                                before.ahead(span.row + 1, span.column + span.count, span.count));
+                                Into{qkv.at(span.row, span.column), kQkv}, before.below(span, 2));
       qkv.clear_margins(span);
     });
 
-    for_each_span(team, after, kTokenSpans, [&](Span span, ThreadState& thread) {
+    for_each_token_span(team, after, [&](Span span, ThreadState& thread) {
       auto& scratch = *reinterpret_cast<TokenScratch*>(thread.scratch);
       float* tokens = after.at(span.row, span.column);
       const AddInto residual{tokens, kTokenWidth};
@@ -133,15 +138,14 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
       dilated_attention(qkv, span, scratch.x.into());
       timer.switch_to(Op::kProjection);
       linear<kTokenWidth, kTokenWidth>(span.count, scratch.x.data, layer.projection, residual,
-                                       after.ahead(span.row, span.column + span.count, span.count));
+                                       after.below(span, 1));
       timer.switch_to(Op::kMlp);
       normalise_tokens(tokens, span.count, scratch.x.into());
-      linear<kTokenWidth, 4 * kTokenWidth, Gelu>(
-          span.count, scratch.x.data, layer.mlp_in, scratch.hidden.into(),
-          qkv.ahead(span.row + kHeads, span.column + span.count, span.count));
-      linear<4 * kTokenWidth, kTokenWidth>(
-          span.count, scratch.hidden.data, layer.mlp_out, residual,
-          qkv.ahead(span.row, span.column + span.count, span.count));
+      linear<kTokenWidth, 4 * kTokenWidth, Gelu>(span.count, scratch.x.data, layer.mlp_in,
+                                                 scratch.hidden.into(),
+                                                 qkv.below(span, 1 + kHeads));
+      linear<4 * kTokenWidth, kTokenWidth>(span.count, scratch.hidden.data, layer.mlp_out, residual,
+                                           qkv.below(span, 1));
       if (&layer != &weights.layers[kTokenLayers - 1]) return;
       timer.switch_to(Op::kPatchOut);
       normalise_tokens(tokens, span.count, scratch.x.into());

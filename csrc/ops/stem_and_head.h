@@ -57,15 +57,17 @@ SHMFAST_INLINE float predict(const TFGFormer& model, Map f, int row, int column)
 // y = x where measured, and conv3x3(LeakyReLU(BatchNorm(f))), computed only there, where lost.
 inline void head_and_merge(const Team& team, const TFGFormer& model, Map f, Windows window) {
   const Map sensors{f.data, model.sizes.sensors, f.columns};
-  for_each_span(team, sensors, {16, kEndSpan}, [&](Span span, ThreadState& thread) {
-    const OpTimer timer(thread, Op::kHead);
-    const int first = span.row * f.columns + span.column;
-    for (int i = 0; i < span.count; ++i) {
-      window.y[first + i] = merged(window.x, window.mask, first + i, [&]() SHMFAST_LAMBDA {
-        return predict(model, f, span.row, span.column + i);
+  for_each_span<Order::kDownColumns>(
+      team, sensors, {16, kEndSpan}, [&](Span span, ThreadState& thread) {
+        const OpTimer timer(thread, Op::kHead);
+        const int first = span.row * f.columns + span.column;
+        for (int i = 0; i < span.count; ++i) {
+          f.ahead(span.row + 2, span.column + i, 1).fetch(kWidth);
+          window.y[first + i] = merged(window.x, window.mask, first + i, [&]() SHMFAST_LAMBDA {
+            return predict(model, f, span.row, span.column + i);
+          });
+        }
       });
-    }
-  });
 }
 
 }  // namespace shmfast::SHMFAST_TARGET

@@ -54,12 +54,14 @@ def relative_error(output: npt.NDArray[Any], exact: npt.NDArray[Any], workload: 
 def compare(title: str, architecture: Architecture, args: argparse.Namespace) -> None:
     network, workload = random_network(architecture), Workload.of(architecture, args.batch)
     exact = exact_output(network, workload)
+    peak = peak_flops(args.threads, args.precision)
     with tempfile.TemporaryDirectory() as folder:
         job = write_job(network, workload, args.threads, Path(folder))
         results = race(
             ["shmfast", *args.peers], replace(job, precision=args.precision), args.rounds
         )
-    peak = peak_flops(args.threads, args.precision)
+    runner = CpuRunner(network, args.threads, args.precision)
+    peak = max(peak, peak_flops(args.threads, args.precision))  # one may fall in a slow spell
 
     print(
         f"\n{title}: batch {args.batch}, {args.precision}, {args.threads} threads, "
@@ -79,10 +81,7 @@ def compare(title: str, architecture: Architecture, args: argparse.Namespace) ->
             f"| {relative_error(result.output, exact, workload):.0e} "
             f"| {sum(workload.flops.values()) / median / peak:.0%} |"
         )
-    print(
-        f"\n{profile_table(CpuRunner(network, args.threads, args.precision), workload, peak)}",
-        flush=True,
-    )
+    print(f"\n{profile_table(runner, workload, peak, args.rounds)}", flush=True)
 
 
 def main() -> None:
@@ -94,7 +93,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=_native.available_cpus())
     parser.add_argument("--precision", choices=PRECISIONS["cpu"], default="float32")
     parser.add_argument("--batch", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=16)
     args = parser.parse_args()
     for name in args.networks:
         compare(name, networks[name], args)  # type: ignore[arg-type]

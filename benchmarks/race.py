@@ -40,6 +40,8 @@ _chosen: Call  # in each runtime's own process
 
 def _prepare(runtime: str, job: Job) -> Result:
     global _chosen
+    # The same cores for all, because one core can be slow for minutes while the next is not.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job.threads])
     variants = dict(RUNTIMES[runtime][0](job))
     # In turns, because a slow spell can last longer than one variant's trial.
     name = min(

@@ -73,7 +73,7 @@ def main() -> None:
     )
     parser.add_argument("--avx2", action="store_true", help="hold every runtime to AVX2")
     parser.add_argument("--precision", choices=PRECISIONS["cpu"], default="float32")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=10)
     args = parser.parse_args()
     os.environ.update(AVX2 if args.avx2 else {})
     peers = [peer for peer in args.peers if not (args.avx2 and peer == "onnxruntime")]

@@ -78,11 +78,15 @@ def peak_memory() -> int:
     return 1024 * int(found[0])
 
 
-def profile_table(runner: CpuRunner, workload: Workload, peak: float, calls: int = 9) -> str:
-    """Each op's median time and its share of the arithmetic peak, in Markdown."""
-    profiles: list[dict[str, float]] = [{} for _ in range(calls)]
-    for profile in profiles:
-        runner.native.run(*workload.inputs, seconds=profile)  # type: ignore[misc, arg-type]
+def profile_table(runner: CpuRunner, workload: Workload, peak: float, duration: float = 1) -> str:
+    """Each op's median time over `duration` seconds, and its share of the peak, in Markdown."""
+    profiles: list[dict[str, float]] = []
+
+    def run() -> None:
+        profiles.append({})
+        runner.native.run(*workload.inputs, seconds=profiles[-1])  # type: ignore[misc, arg-type]
+
+    time_calls(run, duration)
     lines = ["| op | ms | GFLOP | share of peak |", "| --- | ---: | ---: | ---: |"]
     for op, flops in workload.flops.items():
         seconds = np.median([profile[op] for profile in profiles])

@@ -1,8 +1,8 @@
 // The one header that knows about instruction sets.
 //
 // Everything in ops/ and each *_forward.cpp is compiled once per set, inside the namespace that
-// SHMFAST_TARGET names. That code uses nothing from the standard library but memcpy: the linker
-// keeps one copy of an inline function, and it could be the AVX-512 copy.
+// SHMFAST_TARGET names. That code uses nothing from the standard library but memcpy and
+// memset: the linker keeps one copy of an inline function, and it could be the AVX-512 copy.
 #pragma once
 
 #include <cstddef>

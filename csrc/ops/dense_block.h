@@ -157,7 +157,7 @@ inline void start_strip(Linear conv, Map g, DenseMap dense, int column) {
     LeftBuffer<kStrip, kWidth> in;
     linear<kWidth, kWidth>(kStrip, in.of(g.at(row, column)), conv,
                            Into{dense.at(row, column), kDenseWidth},
-                           g.below({row, column, kStrip}, 2));
+                           g.below({row, column, kStrip, {0, g.rows}}, 2));
   }
 }
 

@@ -87,12 +87,13 @@ inline void patch_in(const Linear (&rows)[kPatchRows], Map f, Span span, TokenSc
                      float* tokens) {
   const int row = kPatchRows * span.row, column = kPatchSamples * span.column;
   const int samples = kPatchSamples * span.count;
+  const Rows among{kPatchRows * span.among.first, kPatchRows * span.among.count};
   linear<kPatchRow, kTokenWidth>(span.count, scratch.patches.of(f.at(row, column), span.count),
                                  rows[0], Into{tokens, kTokenWidth},
                                  f.ahead(row + 1, column, samples));
   linear<kPatchRow, kTokenWidth>(span.count, scratch.patches.of(f.at(row + 1, column), span.count),
                                  rows[1], AddInto{tokens, kTokenWidth},
-                                 f.below({row, column, samples}, kPatchRows));
+                                 f.below({row, column, samples, among}, kPatchRows));
 }
 
 inline void patch_out(Linear layer, const float* tokens, Span span, Map g) {

@@ -7,9 +7,15 @@
 
 namespace shmfast::SHMFAST_TARGET {
 
+// Neighbouring rows, whose spans are taken down one column and then down the next.
+struct Rows {
+  int first, count;
+};
+
 // `count` neighbouring places in one row of a grid: the work of one task.
 struct Span {
   int row, column, count;
+  Rows among;
 };
 
 template <int Features>
@@ -28,10 +34,11 @@ struct Grid {
   SHMFAST_INLINE Ahead ahead(int row, int column, int count) const {
     return {data, (static_cast<ptrdiff_t>(row) * columns + column) * Features, count * Features};
   }
-  // The span that comes `steps` after this one, in the order Order::kDownColumns.
+  // The span that comes `steps` after this one, among its rows.
   SHMFAST_INLINE Ahead below(Span span, int steps) const {
-    const int row = span.row + steps;
-    return ahead(row % rows, span.column + row / rows * span.count, span.count);
+    const auto [top, height] = span.among;
+    const int step = span.row - top + steps;
+    return ahead(top + step % height, span.column + step / height * span.count, span.count);
   }
   SHMFAST_INLINE float* end() const { return at(rows, 0); }
 };
@@ -44,7 +51,14 @@ struct SpanLengths {
   int shortest, longest;
 };
 
+// In either order a thread keeps to its own rows, so a map stays in its cache from op to op.
 enum class Order { kAlongRows, kDownColumns };
+
+// Of `parts` nearly equal parts of `rows` rows, the one that holds `row`.
+SHMFAST_INLINE Rows part_holding(int row, int rows, int parts) {
+  const int part = ((row + 1) * parts - 1) / rows, first = rows * part / parts;
+  return {first, rows * (part + 1) / parts - first};
+}
 
 // Calls body(span, thread) for spans that cover a grid, cut shorter if that evens out the threads.
 template <Order In = Order::kAlongRows, int Features, class Body>
@@ -55,11 +69,10 @@ SHMFAST_INLINE void for_each_span(const Team& team, Grid<Features> grid, SpanLen
   while (count > lengths.shortest && uneven(grid.rows * grid.columns / count)) count /= 2;
   const int in_row = grid.columns / count;
   team.for_each(grid.rows * in_row, [&](int index, auto& thread) {
-    if constexpr (In == Order::kAlongRows) {
-      body(Span{index / in_row, index % in_row * count, count}, thread);
-    } else {
-      body(Span{index % grid.rows, index / grid.rows * count, count}, thread);
-    }
+    const Rows rows = In == Order::kAlongRows ? Rows{index / in_row, 1}
+                                              : part_holding(index / in_row, grid.rows, team.size);
+    const int step = index - rows.first * in_row;
+    body(Span{rows.first + step % rows.count, step / rows.count * count, count, rows}, thread);
   });
 }
 

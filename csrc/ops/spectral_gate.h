@@ -17,8 +17,9 @@ constexpr int kMixedTogether = kLanes == 16 ? 16 : 12;
 // About this many frequencies are gathered at once, in whole time bins.
 constexpr int kGathered = 5 * kMixedTogether;
 
-// Two longer windows, each with its bins, would not fit in L2.
-constexpr int kLongestFetched = 1024;
+// Two longer windows, each with its bins, would not fit in the 1 MB of L2 that comes with AVX-512.
+// With Zen 3's 512 KB, fetching costs more than it saves.
+constexpr int kLongestFetched = kLanes == 16 ? 1024 : 0;
 
 struct SpectralScratch {
   float frequencies[kMaxSensors * kFrequency];

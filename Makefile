@@ -27,6 +27,7 @@ lint: $(DEV)/installed
 	$(IN_DEV) ruff check .
 	$(IN_DEV) ruff format --check .
 	$(IN_DEV) mypy
+	$(IN_DEV) lint-imports --no-cache
 	$(IN_DEV) clang-format --dry-run --Werror $(CXX_FILES)
 
 format: $(DEV)/installed
@@ -38,7 +39,7 @@ bench: $(DEV)/installed
 	$(IN_DEV) python -m benchmarks.cpu $(ARGS)
 
 clean:
-	rm -rf $(DEV) $(DEMO) build dist *.egg-info shmfast/*.so
+	rm -rf $(DEV) $(DEMO) build dist *.egg-info shmfast/extensions/*.so
 
 $(DEV)/installed: $(NATIVE)
 	$(PYTHON) -m venv $(DEV)

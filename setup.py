@@ -12,7 +12,7 @@ from setuptools.command.build_ext import build_ext
 
 class CMakeBuild(build_ext):
     def build_extensions(self) -> None:
-        output = Path(self.get_ext_fullpath("shmfast._native")).resolve().parent
+        output = Path(self.get_ext_fullpath("shmfast.extensions._native")).resolve().parent
         options = {
             "SHMFAST_PYTHON": "ON",
             "CMAKE_LIBRARY_OUTPUT_DIRECTORY": output,
@@ -30,8 +30,8 @@ class CMakeBuild(build_ext):
 
 setup(
     ext_modules=[
-        Extension("shmfast._native", sources=[]),
-        Extension("shmfast._cuda", sources=[], optional=True),  # only where nvcc is found
+        Extension("shmfast.extensions._native", sources=[]),
+        Extension("shmfast.extensions._cuda", sources=[], optional=True),  # needs nvcc
     ],
     cmdclass={"build_ext": CMakeBuild},
 )

@@ -15,18 +15,18 @@ import numpy.typing as npt
 import shmfast
 from benchmarks.peers import RUNTIMES, Job
 from benchmarks.race import race
-from shmfast import _native
-from shmfast.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
-from shmfast.backends import PRECISIONS
-from shmfast.backends.cpu import CpuRunner, peak_flops
-from shmfast.measuring import Workload, profile_table, random_network
-from shmfast.weights import Network
+from shmfast.engines.backends import PRECISIONS
+from shmfast.engines.backends.cpu import CpuRunner, peak_flops
+from shmfast.extensions import _native
+from shmfast.jobs.bench import Workload, profile_table, random_network
+from shmfast.networks.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
+from shmfast.networks.weights import Network
 
 
 def write_job(network: Network, workload: Workload, threads: int, folder: Path) -> Job:
     # Imported here, because each runtime's process imports this module again.
-    from shmfast.export.graph import onnx_graph
-    from shmfast.reference import reference
+    from shmfast.networks.onnx.graph import onnx_graph
+    from shmfast.networks.reference import reference
 
     inputs = dict(zip(("x", "mask"), workload.inputs, strict=False))
     job = Job(folder / "model.safetensors", folder / "model.onnx", inputs, threads)
@@ -39,7 +39,7 @@ def exact_output(network: Network, workload: Workload) -> npt.NDArray[np.float64
     """The reference network in float64, on the batch's first item."""
     import torch
 
-    from shmfast.reference import reference
+    from shmfast.networks.reference import reference
 
     x, *mask = (torch.from_numpy(array[:1]) for array in workload.inputs)
     with torch.no_grad():

@@ -10,18 +10,17 @@ from __future__ import annotations
 
 import argparse
 import statistics
-import time
 from collections import Counter
-from collections.abc import Callable
 
 import numpy as np
 
 import shmfast
+from shmfast.base.timing import timed
 from shmfast.diagnosis import diagnose
-from shmfast.diagnosis.scoring import score_injected
-from shmfast.diagnosis.stretches import HOUR, SHORTEST
-from shmfast.diagnosis.structures import healthy
+from shmfast.diagnosis.hours import HOUR, SHORTEST
+from shmfast.diagnosis.simulation.structures import healthy
 from shmfast.diagnosis.verdicts import hat_engine
+from shmfast.evaluation.hat_scores import score_injected
 
 
 def score(args: argparse.Namespace) -> None:
@@ -47,18 +46,12 @@ def timing(args: argparse.Namespace) -> None:
         data = np.stack([healthy(rng, HOUR * rate, rate) for _ in range(38)], axis=1)
         recording = shmfast.Recording(np.where(rng.random(data.shape) < 0.1, np.nan, data), rate)
         inputs = shmfast.prepare_for_hat(recording.data.T, rate)
-        rounds = [(_seconds(engine, inputs), _seconds(diagnose, recording, engine)) for _ in "123"]
+        rounds = [(timed(engine, inputs)[1], timed(diagnose, recording, engine)[1]) for _ in "123"]
         alone, whole = map(statistics.median, zip(*rounds, strict=True))
         print(
             f"an hour of 38 channels at {rate} Hz, 10% lost: engine {alone:.2f} s, "
             f"diagnose {whole:.2f} s, ratio {whole / alone:.2f}"
         )
-
-
-def _seconds(call: Callable[..., object], *arguments: object) -> float:
-    began = time.perf_counter()
-    call(*arguments)
-    return time.perf_counter() - began
 
 
 def main() -> None:

@@ -15,21 +15,21 @@ from subprocess import DEVNULL, PIPE
 
 import numpy as np
 
-from shmfast.architecture import TFGFormerArchitecture
-from shmfast.backends.cpu import CpuRunner
+from shmfast.engines.backends.cpu import CpuRunner
 from shmfast.export.native import export_native
-from shmfast.measuring import random_network
-from shmfast.metadata import Metadata, Scaling
-from shmfast.model import Model
-from shmfast.model_file import write_model
-from shmfast.self_test import SelfTest
+from shmfast.jobs.bench import random_network
+from shmfast.models.metadata import Metadata, Scaling
+from shmfast.models.model import Model
+from shmfast.models.model_file import write_model
+from shmfast.models.self_test import SelfTest
+from shmfast.networks.architecture import TFGFormerArchitecture
 
 ROOT = Path(__file__).parent.parent
 BUILD = ROOT / "build" / "embedded"
 
 PYTHON = """
 import sys, numpy
-from shmfast.streaming import Stream
+from shmfast.repairing.stream import Stream
 stream = Stream(sys.argv[1])
 blocks = stream.push(numpy.loadtxt(sys.stdin)), stream.finish()
 assert "torch" not in sys.modules

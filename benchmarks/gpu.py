@@ -20,9 +20,10 @@ import torch
 
 from benchmarks.cpu import exact_output, relative_error
 from benchmarks.gpu_peers import RUNTIMES, Call
-from shmfast.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
-from shmfast.backends.tensorrt_build import LIBRARIES
-from shmfast.measuring import Workload, random_network, time_calls
+from shmfast.base.timing import time_calls
+from shmfast.engines.backends.tensorrt.build import LIBRARIES
+from shmfast.jobs.bench import Workload, random_network
+from shmfast.networks.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from shmfast.kernels.launch import capture
 
-from shmfast.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
-from shmfast.backends.triton_plans import Plan, Planner, planner_for
-from shmfast.measuring import Workload, random_network
+from shmfast.engines.backends.triton.plans import Plan, Planner, planner_for
+from shmfast.jobs.bench import Workload, random_network
+from shmfast.networks.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
 
 # float32 runs as three TF32 products.
 RTX_4090_FLOPS = {"float16": 165e12, "float32": 83e12 / 3}

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 import shmfast
-from shmfast.export.portable import portable
-from shmfast.reference import reference
-from shmfast.weights import Network
+from shmfast.networks.onnx.portable import portable
+from shmfast.networks.reference import reference
+from shmfast.networks.weights import Network
 
 Call = Callable[[], Tensor]
 Prepare = Callable[[Network, str, list[Tensor]], dict[str, Call]]

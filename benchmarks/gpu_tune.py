@@ -24,10 +24,10 @@ from shmfast.kernels.launch import capture
 from shmfast.kernels.tiles import MOST_SHARED_MEMORY, TILES, Tiles
 
 from benchmarks.gpu_kernels import filled_plan, replay_seconds
-from shmfast.architecture import HATArchitecture, TFGFormerArchitecture
-from shmfast.backends.triton_plans import Plan, Planner, planner_for
-from shmfast.measuring import Workload, random_network
-from shmfast.self_test import TOLERANCES
+from shmfast.engines.backends.triton.plans import Plan, Planner, planner_for
+from shmfast.jobs.bench import Workload, random_network
+from shmfast.models.self_test import TOLERANCES
+from shmfast.networks.architecture import HATArchitecture, TFGFormerArchitecture
 
 _WARPS, _TOKENS, _POSITIONS = (2, 4, 8, 16), (16, 32, 64, 128), (32, 64, 128, 256)
 _TIME = ((2048, 4096, 8192, 16384, 32768), (0,), (4, 8, 16), (1,))

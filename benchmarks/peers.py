@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy.typing as npt
 
-from shmfast.api import load_network
-from shmfast.architecture import TFGFormerArchitecture
-from shmfast.model_file import read_model
+from shmfast.engines.api import load_network
+from shmfast.models.model_file import read_model
+from shmfast.networks.architecture import TFGFormerArchitecture
 
 Call = Callable[[], npt.NDArray[Any]]
 Variants = Iterator[tuple[str, Call]]
@@ -35,14 +35,14 @@ def shmfast_engine(job: Job) -> Variants:
         import torch
 
         inputs = [torch.from_numpy(array) for array in inputs]
-    yield engine._runner.describe().split(",")[0], lambda: engine(*inputs)
+    yield engine.runner.describe().split(",")[0], lambda: engine(*inputs)
 
 
 def _torch_modules(job: Job) -> dict[str, Any]:
     import torch
 
-    from shmfast.export.portable import portable
-    from shmfast.reference import reference
+    from shmfast.networks.onnx.portable import portable
+    from shmfast.networks.reference import reference
 
     torch.set_num_threads(job.threads)
     torch.set_flush_denormal(True)

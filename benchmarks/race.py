@@ -23,7 +23,7 @@ import numpy as np
 import numpy.typing as npt
 
 from benchmarks.peers import RUNTIMES, Call, Job
-from shmfast.measuring import peak_memory, time_calls
+from shmfast.base.timing import peak_memory, time_calls
 
 
 @dataclass

@@ -6,20 +6,18 @@ python -m benchmarks.repair
 from __future__ import annotations
 
 import tempfile
-import time
 import tracemalloc
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import numpy as np
 from scipy import signal
 
 import shmfast
-from shmfast.api import load_network
-from shmfast.linear import fit_linear
-from shmfast.samples import Doubles, Mask
+from shmfast.base.timing import timed
+from shmfast.engines.api import load_network
+from shmfast.models.linear import fit_linear
+from shmfast.recordings.samples import Doubles, Mask
 
 RATE, HOUR, CHANNELS, MODES = 20.0, 72_000, 38, 24
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -50,11 +48,6 @@ def losses(samples: int) -> dict[str, Mask]:
 
 def damaged(truth: Doubles, lost: Mask) -> shmfast.Recording:
     return shmfast.Recording(np.where(lost, np.nan, truth).astype(np.float32), RATE)
-
-
-def timed(work: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return work(*arguments), time.perf_counter() - start
 
 
 def each_loss() -> None:

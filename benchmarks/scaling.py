@@ -14,13 +14,14 @@ import numpy as np
 import torch
 
 import shmfast
-from shmfast import _native
-from shmfast.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
-from shmfast.arrays import AnyArray
-from shmfast.backends import PRECISIONS
-from shmfast.backends.cpu import CpuRunner
-from shmfast.measuring import Workload, random_network, time_calls
-from shmfast.reference import reference
+from shmfast.base.arrays import AnyArray
+from shmfast.base.timing import time_calls
+from shmfast.engines.backends import PRECISIONS
+from shmfast.engines.backends.cpu import CpuRunner
+from shmfast.extensions import _native
+from shmfast.jobs.bench import Workload, random_network
+from shmfast.networks.architecture import Architecture, HATArchitecture, TFGFormerArchitecture
+from shmfast.networks.reference import reference
 
 ARTICLES: dict[str, Architecture] = {
     "TFGFormer": TFGFormerArchitecture(),

@@ -18,11 +18,11 @@ import numpy as np
 from benchmarks.cpu import write_job
 from benchmarks.peers import RUNTIMES
 from benchmarks.race import race
-from shmfast import _native
-from shmfast.architecture import Architecture, HATArchitecture
-from shmfast.architecture import TFGFormerArchitecture as Sizes
-from shmfast.backends import PRECISIONS
-from shmfast.measuring import Workload, random_network
+from shmfast.engines.backends import PRECISIONS
+from shmfast.extensions import _native
+from shmfast.jobs.bench import Workload, random_network
+from shmfast.networks.architecture import Architecture, HATArchitecture
+from shmfast.networks.architecture import TFGFormerArchitecture as Sizes
 
 
 class Point(NamedTuple):

@@ -1,4 +1,4 @@
-// The Python module shmfast._native. The package checks users' input; this only keeps memory safe.
+// shmfast.extensions._native. The Python package checks users' input; this only keeps memory safe.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>

@@ -19,7 +19,7 @@ import numpy.typing as npt
 from scipy import signal
 
 import shmfast
-from shmfast.samples import Doubles, Mask, Samples, interpolated
+from shmfast.recordings.samples import Doubles, Mask, Samples, interpolated
 
 RATE = 20.0
 WINDOWS, CHANNELS, SAMPLES = 21, 6, 1024

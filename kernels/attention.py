@@ -9,7 +9,7 @@ from shmfast.kernels.blocks import begin, neighbour
 from shmfast.kernels.launch import Launch, check_operands, run_all
 from torch import Tensor
 
-from shmfast.reference import ops
+from shmfast.networks.reference import ops
 
 
 @triton.jit

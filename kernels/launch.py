@@ -10,7 +10,7 @@ import triton
 from shmfast.kernels.tiles import Tiles
 from torch import Tensor
 
-from shmfast.errors import BackendUnavailableError
+from shmfast.base.errors import BackendUnavailableError
 
 INTERPRETED: bool = triton.knobs.runtime.interpret
 

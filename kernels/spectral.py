@@ -25,8 +25,8 @@ from shmfast.kernels.time_dft import (
 )
 from torch import Tensor
 
-from shmfast.fourier import turns
-from shmfast.reference import ops
+from shmfast.networks.fourier import turns
+from shmfast.networks.reference import ops
 
 # The shortest side of a matmul on tensor cores.
 _SIDE = 16

@@ -2,26 +2,26 @@
 
 from typing import TYPE_CHECKING, Any
 
-from shmfast.api import compile, load, save
-from shmfast.architecture import FAULTS
+from shmfast.base.errors import BackendUnavailableError, ModelFileError, SelfCheckError, needs_extra
+from shmfast.base.version import __version__ as __version__
 from shmfast.diagnosis import Verdict, diagnose, mark_faulty
-from shmfast.engine import Engine
-from shmfast.errors import BackendUnavailableError, ModelFileError, SelfCheckError, require
+from shmfast.engines.api import compile, load, save
+from shmfast.engines.engine import Engine
 from shmfast.evaluation import evaluate
-from shmfast.formats import read, write
-from shmfast.linear import LinearModel, fit_linear
-from shmfast.metadata import Scaling
-from shmfast.preparation import prepare_for_hat
-from shmfast.recording import Recording
-from shmfast.repairing import Repaired, repair
-from shmfast.streaming import Stream
+from shmfast.jobs.reading import read
+from shmfast.models.linear import LinearModel, fit_linear
+from shmfast.models.metadata import Scaling
+from shmfast.networks.architecture import FAULTS
+from shmfast.networks.hat_preparation import prepare_for_hat
+from shmfast.recordings.formats import write
+from shmfast.recordings.recording import Recording
+from shmfast.repairing.stream import Stream
+from shmfast.repairing.whole_recording import Repaired, repair
 
 if TYPE_CHECKING:
-    from shmfast.reference.hat import HAT as HAT
-    from shmfast.reference.tfgformer import TFGFormer as TFGFormer
-    from shmfast.reference.tfgformer import time_frequency_loss as time_frequency_loss
-
-__version__ = "0.2.0"
+    from shmfast.networks.reference.hat import HAT as HAT
+    from shmfast.networks.reference.tfgformer import TFGFormer as TFGFormer
+    from shmfast.networks.reference.tfgformer import time_frequency_loss as time_frequency_loss
 
 __all__ = [
     "FAULTS",
@@ -48,12 +48,11 @@ __all__ = [
     "write",
 ]
 
-# These need PyTorch, which is imported only when one of them is first used.
-_NEED_TORCH = {"TFGFormer": "tfgformer", "time_frequency_loss": "tfgformer", "HAT": "hat"}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _NEED_TORCH:
+    """These need PyTorch, which is imported only when one of them is first used."""
+    if name not in ("TFGFormer", "HAT", "time_frequency_loss"):
         raise AttributeError(f"module 'shmfast' has no attribute {name!r}")
-    module = require(f"shmfast.reference.{_NEED_TORCH[name]}", f"shmfast.{name}", extra="torch")
-    return getattr(module, name)
+    with needs_extra("torch", f"shmfast.{name}"):
+        from shmfast.networks.reference import hat, tfgformer
+    return getattr(hat if name == "HAT" else tfgformer, name)

@@ -1,4 +1,4 @@
-// The Python module shmfast._cuda. It takes raw pointers, so it needs no libtorch.
+// The Python module shmfast.extensions._cuda. It takes raw pointers, so it needs no libtorch.
 #include <pybind11/pybind11.h>
 
 #include "cuda/merge.h"

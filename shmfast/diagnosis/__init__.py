@@ -1,7 +1,15 @@
 """Names each sensor's fault, hour by hour. Nothing here needs PyTorch."""
 
+from shmfast.diagnosis.hours import reason_to_refuse
 from shmfast.diagnosis.replacing import Marked, mark_faulty
-from shmfast.diagnosis.stretches import why_not
 from shmfast.diagnosis.verdicts import SHIPPED_HAT, UNKNOWN, Verdict, diagnose
 
-__all__ = ["SHIPPED_HAT", "UNKNOWN", "Marked", "Verdict", "diagnose", "mark_faulty", "why_not"]
+__all__ = [
+    "SHIPPED_HAT",
+    "UNKNOWN",
+    "Marked",
+    "Verdict",
+    "diagnose",
+    "mark_faulty",
+    "reason_to_refuse",
+]

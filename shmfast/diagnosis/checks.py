@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from shmfast.architecture import HAT_RATE
-from shmfast.diagnosis.randomness import Doubles, standardised
+from shmfast.diagnosis.simulation.randomness import Doubles, standardised
+from shmfast.networks.architecture import HAT_RATE
 
 Rows = npt.NDArray[np.intp]
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from shmfast import formats
-from shmfast.architecture import FAULTS
-from shmfast.diagnosis.stretches import stretches
-from shmfast.files import PathLike
-from shmfast.recording import Recording
+from shmfast.base.files import PathLike
+from shmfast.diagnosis.hours import stretches
+from shmfast.networks.architecture import FAULTS
+from shmfast.recordings.formats.inputs import read_joined
+from shmfast.recordings.formats.read_options import ReadOptions
+from shmfast.recordings.recording import Recording
 
 Classes = npt.NDArray[np.int64]
 
@@ -38,7 +39,7 @@ def read_labels(path: PathLike) -> Labels:
     if Path(path).suffix.lower() in (".csv", ".tsv", ".txt"):
         header, rows = _without_heading(_text_rows(path))
     else:
-        rows = formats.read(path, axis=0).data.astype(str).tolist()
+        rows = read_joined([path], ReadOptions(axis=0)).recording.data.astype(str).tolist()
     if not rows:
         raise ValueError(f"{path} has no labels")
     width = len(header or rows[0])

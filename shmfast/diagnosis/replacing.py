@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shmfast.architecture import FAULTS
 from shmfast.diagnosis.verdicts import Verdict
-from shmfast.recording import Recording
+from shmfast.networks.architecture import FAULTS
+from shmfast.recordings.recording import Recording
 
 
 class Marked(NamedTuple):

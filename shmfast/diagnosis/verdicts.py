@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from shmfast import _native
-from shmfast.api import load
-from shmfast.architecture import FAULTS, SEGMENT, HATArchitecture
+from shmfast.base.files import PathLike
 from shmfast.diagnosis import checks
-from shmfast.diagnosis.randomness import Doubles
-from shmfast.diagnosis.stretches import SEGMENT_SECONDS, prepared, stretches
-from shmfast.engine import Engine
-from shmfast.files import PathLike
-from shmfast.recording import Recording
-from shmfast.self_test import Singles
+from shmfast.diagnosis.hours import SEGMENT_SECONDS, prepared, stretches
+from shmfast.diagnosis.simulation.randomness import Doubles
+from shmfast.engines.api import load
+from shmfast.engines.engine import Engine
+from shmfast.extensions import _native
+from shmfast.models.self_test import Singles
+from shmfast.networks.architecture import FAULTS, SEGMENT
+from shmfast.recordings.recording import Recording, as_recording
 
 UNKNOWN = "unknown"
 SHIPPED_HAT = Path(__file__).with_name("hat.safetensors")
@@ -68,12 +68,11 @@ def diagnose(
     `model` is a HAT's file or engine; the default learned from simulated faults. `locate` fills
     `where` on the faulty verdicts, for one more pass of the engine over those.
     """
-    if not isinstance(recording, Recording):
-        raise TypeError("diagnose takes a Recording: use shmfast.read or shmfast.Recording(array)")
+    recording = as_recording(recording, "diagnose")
     hours, engine = stretches(recording), hat_engine(model)
     columns = range(recording.data.shape[1])
     batches = [columns[first : first + _BATCH] for first in columns[::_BATCH]]
-    with ThreadPoolExecutor(engine._options.threads or _native.available_cpus()) as pool:
+    with ThreadPoolExecutor(engine.threads or _native.available_cpus()) as pool:
         judge = partial(_judge, recording, engine, pool, locate)
         return [verdict for rows in hours for batch in batches for verdict in judge(rows, batch)]
 
@@ -82,7 +81,7 @@ def hat_engine(model: Engine | PathLike | None, threads: int | None = None) -> E
     if model is None:
         return _shipped(threads)
     engine = load(model, threads=threads) if isinstance(model, str | os.PathLike) else model
-    if not (isinstance(engine, Engine) and isinstance(engine.architecture, HATArchitecture)):
+    if not (isinstance(engine, Engine) and engine.kind == "hat"):
         raise ValueError("diagnosis needs a HAT's model file or engine, and this model is not one")
     return engine
 

@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from shmfast.architecture import whole_number
+from shmfast.base.arguments import whole_number
+from shmfast.base.files import PathLike
 from shmfast.evaluation.losses import Loss, chosen_losses
 from shmfast.evaluation.metrics import Evaluation, Scorer, Scores
 from shmfast.evaluation.spans import bounded, in_one_order, split
-from shmfast.files import PathLike
-from shmfast.filling import AnyModel, Filler, opened
-from shmfast.linear import LinearModel, fit_linear
-from shmfast.recording import Recording
-from shmfast.samples import Doubles, Samples, interpolated
+from shmfast.models.linear import fit_linear
+from shmfast.models.repair_model import RepairModel
+from shmfast.recordings.recording import Recording
+from shmfast.recordings.samples import Doubles, Samples, interpolated
+from shmfast.repairing.blocks import BlockRepair, opened
 
 __all__ = ["Evaluation", "evaluate", "validation_error"]
 
@@ -26,7 +27,7 @@ _SCORED_VALUES = 1 << 19
 
 def evaluate(
     recordings: Recording | Iterable[Recording],
-    model: AnyModel | PathLike | None = None,
+    model: RepairModel | PathLike | None = None,
     *,
     dead: int | Sequence[str] | None = None,
     scattered: float | None = None,
@@ -52,7 +53,7 @@ def evaluate(
     parts = split(given, model)
     scorer = Scorer(bounded(parts.scored, _SCORED_VALUES), given[0])
     losses = chosen_losses(given[0], max(map(len, scorer.truths)), dead, scattered, gaps)
-    if not (isinstance(model, LinearModel) and parts.as_trained):
+    if not (model and model.kind == "linear" and parts.as_trained):
         methods["linear"] = _method(fit_linear(parts.fitted))
     methods["interpolation"] = interpolated
 
@@ -61,7 +62,7 @@ def evaluate(
 
 
 def validation_error(
-    model: AnyModel, recordings: Recording | Iterable[Recording], seed: int = 0
+    model: RepairModel, recordings: Recording | Iterable[Recording], seed: int = 0
 ) -> float:
     """The relative error over hidden samples, where filling with the mean scores 1.
 
@@ -77,8 +78,8 @@ def validation_error(
     return float(np.sqrt(np.mean(np.square(errors))))
 
 
-def _method(model: AnyModel) -> Method:
-    filler = Filler.of(model, math.inf)
+def _method(model: RepairModel) -> Method:
+    filler = BlockRepair(model.filler(math.inf))
     return lambda damaged: filler.fill(damaged, range(filler.channels))[0]
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shmfast.architecture import whole_number
-from shmfast.recording import Recording
-from shmfast.samples import Mask
+from shmfast.base.arguments import whole_number
+from shmfast.recordings.recording import Recording
+from shmfast.recordings.samples import Mask
 
 # Sensors that die at random are drawn anew for each window of this many samples.
 WINDOW = 1024

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shmfast.evaluation.peaks import Peaks
-from shmfast.recording import Recording
-from shmfast.samples import Doubles, Mask, Samples, mean
+from shmfast.recordings.recording import Recording
+from shmfast.recordings.samples import Doubles, Mask, Samples, mean
 
 _HEADINGS = {"mae": "MAE", "rmse": "RMSE", "re": "RE", "r2": "R²", "snr": "SNR (dB)"}
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from shmfast.samples import Doubles, Mask
+from shmfast.recordings.samples import Doubles, Mask
 
 _COUNT = 3
 # A main peak has at least this many times the power of the valleys around it, and this share of

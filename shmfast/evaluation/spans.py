@@ -8,18 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from shmfast.evaluation.losses import WINDOW
-from shmfast.filling import AnyModel, metadata_of, sensors_of
-from shmfast.linear import LinearModel
-from shmfast.provenance import rows_seen
-from shmfast.recording import Recording
-from shmfast.samples import Doubles, Mask, runs
+from shmfast.models.provenance import rows_seen
+from shmfast.models.repair_model import RepairModel
+from shmfast.recordings.recording import Recording, as_recordings
+from shmfast.recordings.samples import Doubles, Mask, runs
 
 _SHORTEST = 64
 _FITTED_SHARE = 0.7
 _STRETCH = 4 * WINDOW
 
 
-class Split(NamedTuple):
+class HeldOut(NamedTuple):
     fitted: list[Recording]
     scored: list[Recording]
     as_trained: bool  # the fitted rows are the model's own
@@ -27,14 +26,13 @@ class Split(NamedTuple):
 
 
 def in_one_order(
-    recordings: Recording | Iterable[Recording], model: AnyModel | None
+    recordings: Recording | Iterable[Recording], model: RepairModel | None
 ) -> list[Recording]:
     """With their channels in the model's order, or else in the first one's."""
-    given = [recordings] if isinstance(recordings, Recording) else list(recordings)
-    if not given or not all(isinstance(recording, Recording) for recording in given):
+    if not (given := as_recordings(recordings, "evaluate")):
         raise TypeError("evaluate takes one or more Recordings: use shmfast.read")
-    like, owner = (model, "the model") if model else (given[0], "the first recording")
-    count = sensors_of(model) if model else given[0].data.shape[1]
+    like, owner = (model.metadata, "the model") if model else (given[0], "the first recording")
+    count = model.filler().channels if model else given[0].data.shape[1]
     ordered = []
     for own in given:
         columns = own.aligned_columns(count, like.channels, like.units, like.rate, owner)
@@ -47,12 +45,12 @@ def in_one_order(
     return ordered
 
 
-def split(recordings: Sequence[Recording], model: AnyModel | None) -> Split:
-    trained_on = metadata_of(model).trained_on if model else None
+def split(recordings: Sequence[Recording], model: RepairModel | None) -> HeldOut:
+    trained_on = model.metadata.trained_on if model else None
     used = [rows_seen(recording, trained_on or ()) for recording in recordings]
     if as_trained := any(mask.any() for mask in used):
         note = "The rows that the model was trained on are left out."
-        if not isinstance(model, LinearModel):
+        if model and model.kind != "linear":
             note += " The linear method learns from the same ones."
     else:
         used = [np.arange(len(r.data)) < _FITTED_SHARE * len(r.data) for r in recordings]
@@ -68,7 +66,7 @@ def split(recordings: Sequence[Recording], model: AnyModel | None) -> Split:
             else f"an evaluation needs {np.ceil(_SHORTEST / (1 - _FITTED_SHARE)):.0f} samples"
         )
     fitted = [part for r, mask in zip(recordings, used, strict=True) for part in _parts(r, mask)]
-    return Split(fitted, scored, as_trained, note)
+    return HeldOut(fitted, scored, as_trained, note)
 
 
 def _parts(recording: Recording, chosen: Mask) -> list[Recording]:

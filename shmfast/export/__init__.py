@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
-from shmfast.backends import Options, precision_of, tensorrt_build
-from shmfast.backends.tensorrt_transports import transport_for
-from shmfast.errors import require
-from shmfast.files import PathLike
-from shmfast.model import Model, Platform
-from shmfast.model_file import write_model
+from shmfast.base.errors import needs_extra
+from shmfast.base.files import PathLike
+from shmfast.engines.backends import Options, precision_of
+from shmfast.engines.backends.tensorrt import build as tensorrt_build
+from shmfast.engines.backends.tensorrt.transports import transport_for
+from shmfast.models.model import Model, Platform
+from shmfast.models.model_file import write_model
 
 
 def export_onnx(model: Model, path: PathLike, precision: str | None) -> None:
     precision = Options("tensorrt", precision_of(model, precision), None).precision
     network = model.trainable()
-    graph = require("shmfast.export.graph", "exporting", extra="onnx").onnx_graph(
-        network, precision
-    )
-    require("shmfast.onnx_file", "exporting", extra="onnx").write_onnx(
-        graph, model, precision, path
-    )
+    with needs_extra("onnx", "exporting"):
+        from shmfast.models.onnx_file import write_onnx
+        from shmfast.networks.onnx.graph import onnx_graph
+    write_onnx(onnx_graph(network, precision), model, precision, path)
 
 
 def export_tensorrt(

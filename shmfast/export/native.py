@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from shmfast.architecture import TFGFormerArchitecture
-from shmfast.files import PathLike, replacing
-from shmfast.folding import fold
-from shmfast.model import Model
-from shmfast.weights import Network
+from shmfast.base.files import PathLike, replacing
+from shmfast.models.model import Model
+from shmfast.networks.architecture import TFGFormerArchitecture
+from shmfast.networks.folding import fold
+from shmfast.networks.weights import Network
 
 MAGIC = b"\x89SHMFAST"
 FORMAT_VERSION = 1

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import numpy.typing as npt
 
+from shmfast.repairing.stream import Stream
 from shmfast.service import cpsens
 from shmfast.service.config import Output
 from shmfast.service.cpsens import Packet, Singles
 from shmfast.service.metrics import Tally
 from shmfast.service.timeline import Rows
-from shmfast.streaming import Stream
 
 Publish = Callable[[str, bytes, bool], None]  # a topic, a payload, and whether to retain it
 

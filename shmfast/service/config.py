@@ -9,7 +9,7 @@ from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from shmfast.files import PathLike
+from shmfast.base.files import PathLike
 
 if sys.version_info >= (3, 11):
     import tomllib

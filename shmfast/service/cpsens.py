@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from shmfast.metadata import checked_rate
+from shmfast.base.arguments import checked_rate
 
 Singles = npt.NDArray[np.float32]
 

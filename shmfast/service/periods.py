@@ -8,9 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from shmfast.diagnosis import diagnose, why_not
+from shmfast.diagnosis import diagnose, reason_to_refuse
 from shmfast.diagnosis.verdicts import hat_engine
-from shmfast.recording import Recording
+from shmfast.recordings.recording import Recording
 from shmfast.service.blocks import Publish
 from shmfast.service.config import Config
 from shmfast.service.cpsens import time_after
@@ -47,7 +47,7 @@ class PeriodDiagnoser:
             return
         start = np.datetime64(self._time, "ns") if self._time else self._counter / self._rate
         recording = Recording(self._rows[:count].copy(), self._rate, self._names, start=start)
-        if why_not(recording) is None:
+        if reason_to_refuse(recording) is None:
             self.wait()
             self._running = self._worker.submit(self._diagnose, recording, self._counter)
 

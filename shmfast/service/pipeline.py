@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from shmfast.api import load
-from shmfast.architecture import HAT_RATE
-from shmfast.recording import RATE_TOLERANCE, same_rate, same_unit
+from shmfast.engines.api import load
+from shmfast.networks.architecture import HAT_RATE
+from shmfast.recordings.recording import RATE_TOLERANCE, same_rate, same_unit
+from shmfast.repairing.stream import Stream
 from shmfast.service import cpsens
 from shmfast.service.alignment import Aligner
 from shmfast.service.blocks import BlockRepairer, Publish
@@ -16,7 +17,6 @@ from shmfast.service.cpsens import Description
 from shmfast.service.metrics import Tally, log
 from shmfast.service.periods import PeriodDiagnoser
 from shmfast.service.timeline import Limits, Rows
-from shmfast.streaming import Stream
 
 _MOST_BUFFERED_SAMPLES = 1 << 28
 

@@ -18,7 +18,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from shmfast.files import PathLike, replacing
+from shmfast.base.files import PathLike, replacing
 from shmfast.training.settings import Settings
 
 _NUMBERS = ("step", "seconds", "best_error")

@@ -10,7 +10,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from shmfast.metadata import Scaling
+from shmfast.models.metadata import Scaling
 from shmfast.training.loss_patterns import random_loss
 
 Samples = npt.NDArray[np.floating]

@@ -12,10 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from shmfast.architecture import HAT_HEADS, HAT_WIDTH
 from shmfast.diagnosis.labels import Classes
-from shmfast.positions import sinusoids
-from shmfast.reference.hat import HAT, EncoderLayer
+from shmfast.networks.architecture import HAT_HEADS, HAT_WIDTH
+from shmfast.networks.positions import sinusoids
+from shmfast.networks.reference.hat import HAT, EncoderLayer
 from shmfast.training.loop import Task
 from shmfast.training.simulated import Labelled
 

@@ -16,9 +16,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shmfast.architecture import FAULTS, HAT_WIDTH, SEGMENT
-from shmfast.diagnosis.randomness import Rng
-from shmfast.reference.hat import HAT
+from shmfast.diagnosis.simulation.randomness import Rng
+from shmfast.networks.architecture import FAULTS, HAT_WIDTH, SEGMENT
+from shmfast.networks.reference.hat import HAT
 from shmfast.training.hat import balanced_error
 from shmfast.training.loop import Budget, Task, fit
 from shmfast.training.simulated import Labelled, simulated_batch

@@ -9,15 +9,15 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
-from shmfast.architecture import FAULTS, SEGMENT
+from shmfast.base.files import PathLike
+from shmfast.diagnosis.hours import prepared
 from shmfast.diagnosis.labels import UNLABELLED, Classes, labelled_hours
-from shmfast.diagnosis.randomness import Rng
-from shmfast.diagnosis.stretches import prepared
+from shmfast.diagnosis.simulation.randomness import Rng
 from shmfast.diagnosis.verdicts import SHIPPED_HAT
-from shmfast.files import PathLike
-from shmfast.model_file import read_model
-from shmfast.recording import Recording
-from shmfast.reference.hat import HAT
+from shmfast.models.model_file import read_model
+from shmfast.networks.architecture import FAULTS, SEGMENT
+from shmfast.networks.reference.hat import HAT
+from shmfast.recordings.recording import Recording
 from shmfast.training.checkpoint import checkpoint_path
 from shmfast.training.hat import hat_task
 from shmfast.training.loop import Budget, chosen_device, fit

@@ -6,7 +6,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from shmfast.architecture import Gate, whole_number
+from shmfast.base.arguments import whole_number
+from shmfast.networks.architecture import Gate
 
 _NETWORKS = ("tfgformer", "hat")
 

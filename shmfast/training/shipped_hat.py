@@ -6,8 +6,8 @@ import argparse
 
 import torch
 
-from shmfast import api
-from shmfast.files import check_writable
+from shmfast.base.files import check_writable
+from shmfast.engines import api
 from shmfast.training.hat import untrained_hat
 from shmfast.training.hat_stages import train_in_stages
 from shmfast.training.settings import Settings

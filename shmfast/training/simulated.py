@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from shmfast.architecture import FAULTS, HAT_RATE, SEGMENT
-from shmfast.diagnosis.faults import inject
 from shmfast.diagnosis.labels import Classes
-from shmfast.diagnosis.randomness import Doubles, Rng, log_uniform
-from shmfast.diagnosis.structures import healthy, lose_some
-from shmfast.preparation import prepare_for_hat
+from shmfast.diagnosis.simulation.faults import inject
+from shmfast.diagnosis.simulation.randomness import Doubles, Rng, log_uniform
+from shmfast.diagnosis.simulation.structures import healthy, lose_some
+from shmfast.networks.architecture import FAULTS, HAT_RATE, SEGMENT
+from shmfast.networks.hat_preparation import prepare_for_hat
 
 Singles = npt.NDArray[np.float32]
 

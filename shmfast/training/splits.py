@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shmfast.recording import Recording
+from shmfast.recordings.recording import Recording
 
 VALIDATION_SHARE = 0.1
 # The end of each recording is left for `shmfast evaluate`.

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shmfast.files import PathLike
-from shmfast.metadata import Scaling
-from shmfast.reference.tfgformer import TFGFormer, time_frequency_loss
+from shmfast.base.files import PathLike
+from shmfast.models.metadata import Scaling
+from shmfast.networks.reference.tfgformer import TFGFormer, time_frequency_loss
 from shmfast.training.checkpoint import checkpoint_path
 from shmfast.training.examples import Batch, Examples, fit_scaling
 from shmfast.training.loop import Budget, Task, chosen_device, fit

@@ -1,14 +1,18 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from shmfast.reference import reference
-from shmfast.weights import Network
+from shmfast.networks.reference import reference
+from shmfast.networks.weights import Network
 
 from conformance import cases
 
-EXPECTED = dict(np.load(Path(__file__).with_name("expected.npz")))
+EXPECTED = {
+    name: array
+    for file in ("expected.npz", "variants.npz")
+    for name, array in np.load(Path(__file__).with_name(file)).items()
+}
 TOLERANCES = {"float32": 2e-5, "bfloat16": 1.5e-2, "float16": 3e-3}
 
 
@@ -39,13 +43,14 @@ class TFGFormerCase(Case):
     gate: str = "time"
     fft_window: tuple | None = None
     gain: float = 1
+    options: dict = field(default_factory=dict)
 
     def weights(self):
         return cases.weights(cases.tfgformer_shapes(self.blocks), self.seed)
 
     def network(self):
         return Network.tfgformer(
-            self.weights(), self.sensors, self.samples, self.gate, self.fft_window
+            self.weights(), self.sensors, self.samples, self.gate, self.fft_window, **self.options
         )
 
     def inputs(self):
@@ -84,4 +89,13 @@ FULL_CASES = [
     TFGFormerCase("loud", 20, 1024, 6, 1, gain=10),
     HATCase("hat_hour", 2, 36000),
 ]
-CASES = {case.name: case for case in SMALL_CASES + FULL_CASES}
+VARIANT_CASES = [
+    TFGFormerCase("ragged", 10, 100, 1, 11, fft_window=(8, 8)),
+    TFGFormerCase("any_length", 6, 300, 1, 12),
+    TFGFormerCase("ortho", 6, 64, 1, 13, options={"fft_norm": "ortho"}),
+    TFGFormerCase("dilations", 10, 64, 1, 14, options={"dilations": (4, 1, 2)}),
+    TFGFormerCase("no_spectral", 6, 64, 1, 15, options={"without": ("spectral",)}),
+    TFGFormerCase("no_gate", 6, 64, 1, 16, options={"without": ("gate",)}),
+    TFGFormerCase("no_transformer", 6, 64, 1, 17, options={"without": ("transformer",)}),
+]
+CASES = {case.name: case for case in SMALL_CASES + FULL_CASES + VARIANT_CASES}

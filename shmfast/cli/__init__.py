@@ -1,0 +1,5 @@
+"""The `shmfast` command."""
+
+from shmfast.cli.program import main
+
+__all__ = ["main"]

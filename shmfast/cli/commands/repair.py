@@ -1,0 +1,130 @@
+"""Fill the lost samples of a recording, or of each recording in a folder."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shmfast.cli import options
+from shmfast.engines.backends import PRECISIONS
+from shmfast.networks.architecture import FAULTS
+from shmfast.recordings import formats
+from shmfast.recordings.recording import listed
+
+if TYPE_CHECKING:
+    from shmfast.jobs.repair_file import Job
+    from shmfast.jobs.repair_folder import Entry
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_inputs(parser)
+    options.add_output(parser, f"a {', '.join(formats.WRITERS)} file, or a folder for a folder")
+    add = parser.add_argument
+    add("--model", metavar="FILE", help="default: the linear method, fitted on the recording")
+    add(
+        "--max-gap",
+        type=float,
+        metavar="SECONDS",
+        help="the longest loss of every channel at once to fill; default: while the fill is good",
+    )
+    add(
+        "--replace-faulty",
+        type=options.names,
+        nargs="?",
+        const=[],
+        metavar="CLASSES",
+        help=f"rebuild measured samples with these faults: all, or any of {','.join(FAULTS[1:])}",
+    )
+    add("--hat", metavar="FILE", help="the model that finds faults; default: the one shipped")
+    add("--report", metavar="FILE.html", help="also write a page that shows the repair")
+    add("--backend", choices=list(PRECISIONS), default="cpu")
+    add("--precision", help="float32, or on a GPU float16")
+    options.add_threads(parser)
+    add = parser.add_argument_group("a folder in and a folder out").add_argument
+    add("--format", choices=[suffix[1:] for suffix in formats.WRITERS], help="of the outputs")
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster that sees the same folders")
+
+
+def run(args: Namespace) -> None:
+    from shmfast.jobs.repair_file import Job
+
+    if args.max_gap is not None and not args.max_gap >= 0:
+        raise ValueError(f"--max-gap must be 0 or more seconds, not {args.max_gap:g}")
+    if args.model is None and (args.backend != "cpu" or args.precision not in (None, "float32")):
+        raise ValueError("--backend and --precision are for a network; give it with --model")
+    job = Job(
+        options.read_options(args),
+        args.model,
+        args.hat,
+        args.max_gap,
+        _faults(args.replace_faulty),
+        args.backend,
+        args.precision,
+        args.threads,
+    )
+    if args.report is not None and Path(args.report).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"{args.report}: the report is a page, so its name must end in .html")
+    names_file = Path(args.output).suffix.lower() in formats.WRITERS
+    if len(args.inputs) == 1 and os.path.isdir(args.inputs[0]) and not names_file:
+        _repair_folder(job, args)
+    elif args.format or args.scheduler:
+        raise ValueError("--format and --scheduler are for one folder in and a folder out")
+    else:
+        _repair_recording(job, args)
+
+
+def _faults(asked: list[str] | None) -> tuple[str, ...]:
+    classes = {name.lower() for name in asked or ()}
+    if classes == {"all"}:
+        return FAULTS[1:]
+    if asked is not None and not (classes and classes <= set(FAULTS[1:])):
+        raise ValueError(f"--replace-faulty takes all, or any of {','.join(FAULTS[1:])}")
+    return tuple(sorted(classes))
+
+
+def _repair_recording(job: Job, args: Namespace) -> None:
+    from shmfast.jobs.repair_file import Repairer
+
+    for path in [*formats.written_paths(args.output), *filter(None, [args.report])]:
+        options.check_output(path, [*args.inputs, *filter(None, [args.model, args.hat])])
+    outcome = Repairer(job).run(args.inputs, args.output, diagnosing=bool(args.report))
+    if args.report:
+        from shmfast.jobs.report import write_repair_report
+
+        write_repair_report(args.report, outcome, [Path(path).name for path in args.inputs])
+    print(outcome.headline(), *outcome.notes, *outcome.after.summary(), sep="\n")
+
+
+def _repair_folder(job: Job, args: Namespace) -> None:
+    from shmfast.jobs.repair_folder import Archive
+
+    source, target = Path(args.inputs[0]), Path(args.output)
+    archive = Archive(job, source, target, args.format and f".{args.format}", bool(args.report))
+    if args.report:
+        if Path(args.report).parent.resolve() == target.resolve():
+            target.mkdir(parents=True, exist_ok=True)
+        options.check_output(args.report, [source])
+    earlier = len(archive.entries)
+
+    def told(entry: Entry) -> None:
+        place = f"[{len(archive.entries)}/{len(archive.tasks)}]"
+        notes = "".join(f"\n  {note}" for note in entry.notes)
+        print(
+            place, entry.line() + notes, file=sys.stderr if entry.error else sys.stdout, flush=True
+        )
+
+    entries = archive.run(args.scheduler, told)
+    if archive.passed_over:
+        print(f"passed over, as no recordings: {listed(archive.passed_over, 5)}", file=sys.stderr)
+    failed = [entry.name for entry in entries if entry.error]
+    done = f"{len(entries) - len(failed):,} of {len(entries):,} files are repaired in {target}"
+    print(done + f", {earlier:,} of them by an earlier run" * bool(earlier))
+    if args.report:
+        from shmfast.jobs.report import write_archive_report
+
+        write_archive_report(args.report, entries, source.resolve().name)
+    if failed:
+        raise ValueError(f"{len(failed):,} of the files could not be repaired: {listed(failed, 5)}")

@@ -1,0 +1,48 @@
+"""The command line. Results go to standard output, and messages to standard error."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from shmfast.base.errors import BackendUnavailableError, SelfCheckError
+from shmfast.base.version import __version__
+from shmfast.cli.commands import bench, diagnose, evaluate, export, info, repair, serve, train
+
+_USER_ERRORS = (ValueError, OSError, ModuleNotFoundError, BackendUnavailableError, SelfCheckError)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="shmfast", description="Repair structural monitoring data, fast.")
+    parser.add_argument("--version", action="version", version=f"shmfast {__version__}")
+    subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (repair, diagnose, train, evaluate, serve, export, bench, info):
+        name = command.__name__.rpartition(".")[2]
+        sub = subcommands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        sub.set_defaults(command=command.run)
+        command.add_arguments(sub)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.command(arguments)
+    except _USER_ERRORS as error:
+        named = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
+        print(f"shmfast: {' '.join(message.splitlines())}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("shmfast: this does not fit in the machine's memory", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""Simulated structures and sensor faults, to train and to score HAT on."""

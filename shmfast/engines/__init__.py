@@ -1,0 +1,1 @@
+"""Turns a module or a model file into an engine, on a back end."""

@@ -1,0 +1,50 @@
+"""The native CPU engine in csrc/."""
+
+from __future__ import annotations
+
+from shmfast.base.arrays import AnyArray, to_numpy
+from shmfast.base.errors import BackendUnavailableError
+from shmfast.extensions import _native
+from shmfast.networks.architecture import TFGFormerArchitecture
+from shmfast.networks.folding import fold
+from shmfast.networks.weights import Network
+
+
+def _native_precision(precision: str) -> _native.Precision:
+    if precision == "bfloat16" and not _native.has_bfloat16():
+        raise BackendUnavailableError(
+            "bfloat16 needs a CPU with AVX512-BF16 or Arm's BF16, and none is in use; use float32"
+        )
+    return getattr(_native.Precision, precision)
+
+
+def peak_flops(threads: int | None, precision: str) -> float:
+    return _native.measure_peak_flops(threads or 0, _native_precision(precision))
+
+
+class CpuRunner:
+    def __init__(self, network: Network, threads: int | None, precision: str = "float32") -> None:
+        sizes, settings = network.architecture, (threads or 0, _native_precision(precision))
+        self.native: _native.TFGFormer | _native.Hat
+        if isinstance(sizes, TFGFormerArchitecture):
+            self.native = _native.TFGFormer(
+                fold(network),
+                sizes.sensors,
+                sizes.samples,
+                sizes.blocks,
+                sizes.gate == "time",
+                sizes.window,
+                *settings,
+            )
+        else:
+            self.native = _native.Hat(fold(network), *settings)
+
+    def __call__(self, x: AnyArray, mask: AnyArray | None) -> AnyArray:
+        if mask is None:
+            return self.native.run(to_numpy(x))
+        assert isinstance(self.native, _native.TFGFormer)
+        return self.native.run(to_numpy(x), to_numpy(mask))
+
+    def describe(self) -> str:
+        threads = self.native.threads
+        return f"{self.native.isa}, {threads} thread{'s' * (threads > 1)}"

@@ -1,0 +1,111 @@
+"""Runs a TensorRT engine."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+from shmfast.base import arrays
+from shmfast.base.arrays import AnyArray
+from shmfast.base.errors import BackendUnavailableError
+from shmfast.engines.backends.tensorrt.build import (
+    LIBRARIES,
+    library,
+    limits_for,
+    logger,
+    plan_for,
+    platform_of,
+)
+from shmfast.engines.backends.tensorrt.transports import TorchTransport, transport_for
+from shmfast.extensions import _native
+from shmfast.models.model import Limits, Model, TensorRTPlan
+from shmfast.networks.architecture import FAULTS, MAX_SEGMENTS, SEGMENT, TFGFormerArchitecture
+
+
+class TensorRTRunner:
+    def __init__(self, model: Model, precision: str, device: str | None) -> None:
+        self._model, self._precision = model, precision
+        self._fills = isinstance(model.network.architecture, TFGFormerArchitecture)
+        exported = model.network if isinstance(model.network, TensorRTPlan) else None
+        self._trt = library(*([exported.platform.library] if exported else LIBRARIES))
+        self._transport = transport_for(device)
+        self._platform = platform_of(self._trt, self._transport.gpu)
+        self._lock = threading.RLock()
+        self._start(limits_for(model.network.architecture))
+
+    def _start(self, limits: Limits) -> None:
+        with self._transport.current():
+            plan = plan_for(self._model, self._precision, self._platform, limits)
+            # Each must outlive the next, so all three are kept.
+            runtime = self._trt.Runtime(logger(self._trt))
+            engine = runtime.deserialize_cuda_engine(plan.data)
+            context = None if engine is None else engine.create_execution_context()
+        if context is None:
+            raise BackendUnavailableError(
+                f"{self._platform} could not load the engine; its log says why"
+            )
+        self._context, self._engine, self._runtime, self._limits = (
+            context,
+            engine,
+            runtime,
+            plan.limits,
+        )
+
+    def _make_room(self, segments: int) -> None:
+        if isinstance(self._model.network, TensorRTPlan):
+            raise ValueError(
+                f"this engine takes up to {self._limits.segments} segments, not {segments}; "
+                "export it with a larger --segments"
+            )
+        self._start(
+            self._limits._replace(segments=min(1 << (segments - 1).bit_length(), MAX_SEGMENTS))
+        )
+        self._model.self_test.check(
+            self._model.network.architecture,
+            lambda x: arrays.to_numpy(self(x, None)),
+            self._precision,
+        )
+
+    def __call__(self, x: AnyArray, mask: AnyArray | None) -> AnyArray:
+        transport = self._transport
+        if arrays.is_tensor(x) and x.is_cuda:
+            if x.device.index != transport.index:
+                raise ValueError(
+                    f"x is on {x.device}, but this engine runs on cuda:{transport.index}"
+                )
+            if not isinstance(transport, TorchTransport):
+                transport = TorchTransport(transport.index)
+        if len(x) == 0:
+            return arrays.library(x).empty_like(x if self._fills else x[:, : len(FAULTS)])
+        inputs = [x, x == x if mask is None else mask] if self._fills else [x]
+
+        with self._lock:
+            if not self._fills and x.shape[1] // SEGMENT > self._limits.segments:
+                self._make_room(x.shape[1] // SEGMENT)
+            parts, step = [], self._limits.batch
+            with transport.current():
+                for start in range(0, len(x), step):
+                    part = [array[start : start + step] for array in inputs]
+                    shape = tuple(part[0].shape)
+                    result = shape if self._fills else (shape[0], len(FAULTS))
+                    parts.append(transport.run(part, result, partial(self._enqueue, shape)))
+        y = parts[0] if len(parts) == 1 else arrays.library(parts[0]).concatenate(parts)
+        if not arrays.library(y).isfinite(y).all():
+            _native.refuse_non_finite(
+                arrays.to_numpy(x), None if mask is None else arrays.to_numpy(mask)
+            )
+        return y
+
+    def _enqueue(self, shape: tuple[int, ...], addresses: Sequence[int], stream: int) -> None:
+        inputs, context = ["x", "mask"][: len(addresses) - 1], self._context
+        bound = zip([*inputs, "y"], addresses, strict=True)
+        if not (
+            all(context.set_input_shape(name, shape) for name in inputs)
+            and all(context.set_tensor_address(name, address) for name, address in bound)
+            and context.execute_async_v3(stream)
+        ):
+            raise RuntimeError(f"{self._platform} could not run the engine; its log says why")
+
+    def describe(self) -> str:
+        return str(self._platform)

@@ -1,0 +1,93 @@
+"""What `compile` and `load` return."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shmfast.base import arrays
+from shmfast.base.arrays import AnyArray
+from shmfast.base.errors import needs_extra
+from shmfast.engines.backends import Options, make_runner
+from shmfast.engines.network_filler import NetworkFiller
+from shmfast.models.model import Model
+from shmfast.models.repair_model import Filler
+from shmfast.networks.architecture import TFGFormerArchitecture
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_MODULE_METHODS = ("load_state_dict", "state_dict", "parameters", "train", "eval", "to", "cuda")
+
+
+class Engine:
+    """A snapshot of a network, called as the network is in eval mode.
+
+    TFGFormer: `engine(x, mask=None)`, both (batch, 1, sensors, samples). `mask` is True where
+    measured; without it, NaN means lost. Measured samples come back bit for bit.
+    HAT: `engine(x)`, from prepared (batch, 500 * segments) to logits, (batch, 7).
+
+    The result is a new tensor or array, like x. Nothing is scaled, and no gradient is kept.
+    """
+
+    def __init__(self, model: Model, options: Options, zeros_are_lost: bool = False) -> None:
+        self.architecture = model.network.architecture
+        self.kind = model.kind
+        self.metadata = model.metadata
+        self.channels = model.metadata.channels
+        self.units = model.metadata.units
+        self.rate = model.metadata.rate
+        self.scaling = model.metadata.scaling
+        self.backend = options.backend
+        self.precision = options.precision
+        self.threads = options.threads
+        self.stored, self._options, self._zeros_are_lost = model, options, zeros_are_lost
+        self.runner = make_runner(model, options)
+        model.self_test.check(
+            self.architecture, lambda x: arrays.to_numpy(self.runner(x, None)), self.precision
+        )
+
+    def __call__(self, x: AnyArray, mask: AnyArray | None = None) -> AnyArray:
+        arrays.check_samples(x)
+        self.architecture.check_input(tuple(x.shape))
+        if type(x) is not np.ndarray and isinstance(x, np.ndarray):
+            x = np.asarray(np.ma.filled(x, 0 if self._zeros_are_lost else np.nan))
+        fills = isinstance(self.architecture, TFGFormerArchitecture)
+        if mask is not None:
+            if not fills:
+                raise TypeError("HAT takes no mask")
+            arrays.check_mask(mask, x)
+        elif self._zeros_are_lost:
+            mask = x != 0
+
+        single = arrays.to_float32(x)
+        y = arrays.like(self.runner(single, mask), x)
+        if not fills or single.dtype == x.dtype:
+            return y
+        # The engine merged in float32, so merge again with the samples as they came.
+        measured = x == x if mask is None else arrays.beside(mask, x)
+        exact = x.detach() if arrays.is_tensor(x) else x
+        return arrays.library(x).where(measured, exact, y)
+
+    def filler(self, longest_gap: float | None = None) -> Filler:
+        return NetworkFiller(self, self.architecture, self.scaling, longest_gap)
+
+    def module(self) -> nn.Module:
+        """A new PyTorch module with this engine's weights, to train further or to inspect."""
+        with needs_extra("torch", "a module"):
+            from shmfast.networks.reference import reference
+        return reference(self.stored.trainable())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.stored, self._options, self._zeros_are_lost)
+
+    def __getattr__(self, name: str) -> Any:
+        hint = ": an engine is a snapshot, so change the module and compile it again"
+        raise AttributeError(f"an Engine has no {name!r}{hint * (name in _MODULE_METHODS)}")
+
+    def __repr__(self) -> str:
+        return (
+            f"<shmfast.Engine: a snapshot of {self.architecture}; "
+            f"{self.backend} ({self.runner.describe()}), {self.precision}>"
+        )

@@ -1,0 +1,1 @@
+"""The extension modules that are built from csrc/: `_native`, and with nvcc `_cuda`."""

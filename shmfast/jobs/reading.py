@@ -1,0 +1,73 @@
+"""Reads recordings as a user asks for them: from any format, and then filtered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from shmfast.base.files import PathLike
+from shmfast.jobs.filters import filtered
+from shmfast.recordings.formats import inputs
+from shmfast.recordings.formats.read_options import ReadOptions, one_or_many
+from shmfast.recordings.recording import Recording
+
+
+def read(
+    path: PathLike | Iterable[PathLike],
+    rate: float | None = None,
+    channels: Iterable[str] | None = None,
+    *,
+    missing: float | str | Iterable[float | str] = (),
+    array: str | None = None,
+    axis: int | None = None,
+    dates: Literal["dmy", "mdy"] | None = None,
+    join: Literal["time", "channels"] | None = None,
+    highpass: float | None = None,
+    resample: float | None = None,
+) -> Recording:
+    """Read delimited text, .npy, .npz, Parquet, MAT, TDMS or miniSEED.
+
+    Several paths, or a folder, are joined into one recording by time and by channel.
+
+    rate: in Hz, for a file that has none. In a file of mixed rates, it picks the channels.
+    channels: picks by name or by a pattern with * and ?; unnamed ones are numbered from 1.
+    missing: numbers or words that mark a lost sample, such as -9999.
+    array: picks among the arrays of an .npz or MAT file.
+    axis: the axis of an array along which time runs.
+    dates: how to read a date such as 01/02/2024.
+    join: whether files follow one another or lie side by side, where they do not show it.
+    highpass: removes what is slower than this many Hz.
+    resample: brings the recording to this rate.
+    """
+    reading = ReadOptions.checked(
+        rate=rate,
+        channels=channels,
+        missing=missing,
+        array=array,
+        axis=axis,
+        dates=dates,
+        join=join,
+        highpass=highpass,
+        resample=resample,
+    )
+    return read_joined(one_or_many(path), reading)
+
+
+def read_joined(paths: Sequence[PathLike], reading: ReadOptions) -> Recording:
+    """All the files as one recording."""
+    return _filtered(inputs.read_joined(paths, reading), reading)
+
+
+def read_each(paths: Sequence[PathLike], reading: ReadOptions) -> list[Recording]:
+    """Recordings that need not follow one another. Files of different sensors are joined."""
+    return [_filtered(piece, reading) for piece in inputs.read_each(paths, reading)]
+
+
+def iter_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Recording]:
+    """Each file's recording, with one in memory at a time."""
+    return (_filtered(piece, reading) for piece in inputs.iter_each(paths, reading))
+
+
+def _filtered(piece: inputs.Piece, reading: ReadOptions) -> Recording:
+    with inputs.naming(piece.source):
+        return filtered(piece.recording, reading.highpass, reading.resample)

@@ -1,0 +1,121 @@
+"""One repair from file to file: read, perhaps take faults out, fill, write, and perhaps report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shmfast.base.files import PathLike
+from shmfast.base.timing import timed
+from shmfast.diagnosis import Verdict, diagnose, mark_faulty, reason_to_refuse
+from shmfast.diagnosis.verdicts import hat_engine
+from shmfast.engines import api
+from shmfast.engines.engine import Engine
+from shmfast.jobs.reading import read_joined
+from shmfast.models.repair_model import RepairModel
+from shmfast.recordings import formats
+from shmfast.recordings.formats.read_options import ReadOptions
+from shmfast.recordings.recording import Recording, listed
+from shmfast.repairing.whole_recording import Repaired, repair
+
+
+@dataclass(frozen=True)
+class Job:
+    """The options of `shmfast repair`. It is plain data, so it can be sent to a worker."""
+
+    reading: ReadOptions
+    model: str | None = None
+    hat: str | None = None
+    max_gap: float | None = None
+    faults: tuple[str, ...] = ()  # the classes whose measured samples are replaced
+    backend: str = "cpu"
+    precision: str | None = None
+    threads: int | None = None
+
+
+class Outcome(NamedTuple):
+    before: Recording
+    after: Repaired
+    verdicts: list[Verdict]
+    notes: list[str]  # on what was replaced, and what was not diagnosed
+    seconds: float  # that the filling took
+
+    def headline(self) -> str:
+        after = self.after
+        assert after.filled is not None
+        earlier = 0 if self.before.filled is None else self.before.filled & after.filled
+        if not (filled := after.filled.sum() - np.sum(earlier)) and not after.unfilled:
+            return f"none of the {after.data.size:,} samples is lost, so nothing was filled"
+        speed = after.rate and len(after.data) / after.rate / max(self.seconds, 1e-6)
+        return (
+            f"filled {filled:,} of {after.data.size:,} samples in {self.seconds:.2f} s"
+            + (f", {speed:,.0f} times real time" if speed else "")
+            + f" ({after.method})"
+        )
+
+
+class Repairer:
+    """A job with its models loaded, for any number of recordings."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.model: RepairModel | None = None
+        if job.model is not None:
+            self.model = api.load(job.model, job.backend, job.precision, job.threads)
+        self.hat: Engine | None = hat_engine(job.hat, job.threads) if job.hat else None
+
+    def run(self, inputs: Sequence[PathLike], output: PathLike, diagnosing: bool) -> Outcome:
+        before = read_joined(inputs, self.job.reading)
+        if before.rate is None and self.model:
+            before.rate = self.model.metadata.rate
+        verdicts, notes = self._diagnose(before) if diagnosing or self.job.faults else ([], [])
+        marked = mark_faulty(before, verdicts, self.job.faults) if self.job.faults else None
+
+        after, seconds = timed(
+            repair, marked.recording if marked else before, self.model, self.job.max_gap
+        )
+        if marked:
+            kept = _put_back(before, after)
+            replaced = [verdict for verdict in marked.removed if verdict.channel not in kept]
+            notes += _fault_notes(replaced, marked.spared, kept)
+        formats.write(after, output)
+        return Outcome(before, after, verdicts, notes, seconds)
+
+    def _diagnose(self, recording: Recording) -> tuple[list[Verdict], list[str]]:
+        if not (reason := reason_to_refuse(recording)):
+            hat = self.hat or hat_engine(None, self.job.threads)
+            return diagnose(recording, hat, locate=True), []
+        if self.job.faults:
+            raise ValueError(f"--replace-faulty cannot be used: {reason}")
+        return [], [f"faults were not looked for: {reason}"]
+
+
+def _put_back(before: Recording, after: Repaired) -> list[str]:
+    """Restore the faulty samples that were not rebuilt. Returns the channels where none was."""
+    np.copyto(after.data, before.data, where=np.isnan(after.data))
+    is_measured = dict(zip(before.names(), ~np.isnan(before.data).all(axis=0), strict=True))
+    kept = [part.channel for part in after.unfilled if part.channel and is_measured[part.channel]]
+    after.unfilled = [part for part in after.unfilled if part.channel not in kept]
+    return kept
+
+
+def _fault_notes(
+    replaced: Sequence[Verdict], spared: Sequence[Verdict], kept: Sequence[str]
+) -> list[str]:
+    def described(verdicts: Sequence[Verdict]) -> str:
+        counts = Counter(f"{verdict.label} in {verdict.channel}" for verdict in verdicts)
+        return listed([name + f" ({n} hours)" * (n > 1) for name, n in counts.items()])
+
+    notes = [f"replaced as faulty: {described(replaced)}"] if replaced else []
+    if spared:
+        notes.append(f"kept as measured, since too few channels are healthy: {described(spared)}")
+    if kept:
+        notes.append(
+            f"kept as measured, since only a model can rebuild a channel that is faulty "
+            f"throughout: {listed(kept)}"
+        )
+    return notes or ["no fault of the chosen classes was found, so nothing measured was replaced"]

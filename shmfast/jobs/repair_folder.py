@@ -1,0 +1,269 @@
+"""Repairs a folder of recordings into another, each file alone, here or on a Dask cluster."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shmfast.base.errors import needs_extra
+from shmfast.base.files import remove_leftovers
+from shmfast.jobs.repair_file import Job, Outcome, Repairer
+from shmfast.recordings import formats
+from shmfast.recordings.formats import sources
+from shmfast.recordings.formats.sources import JOURNAL
+
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What became of one file. The journal holds one of these on each line."""
+
+    name: str  # within the input folder
+    error: str | None = None
+    stamp: str = ""  # changes when the input or an option does
+    method: str = ""
+    rows: int = 0
+    # By channel: the samples that were filled, those still lost, the expected error, and faults.
+    filled: dict[str, int] = field(default_factory=dict)
+    lost: dict[str, int] = field(default_factory=dict)
+    expected_error: dict[str, float] = field(default_factory=dict)
+    faults: dict[str, list[str]] | None = None  # None if it was not asked for
+    notes: list[str] = field(default_factory=list)
+
+    def line(self) -> str:
+        if self.error:
+            return f"{self.name}: {self.error}"
+        parts = [
+            f"filled {sum(self.filled.values()):,} of {self.rows * len(self.filled):,} samples"
+        ]
+        if self.expected_error:
+            parts.append(f"expected error up to {max(self.expected_error.values()):.3f}")
+        if lost := sum(self.lost.values()):
+            parts.append(f"{lost:,} stay lost")
+        return f"{self.name}: {', '.join(parts)}"
+
+
+class _Task(NamedTuple):
+    job: Job
+    models: str  # a digest of the model files, so that a worker never keeps an old one
+    name: str
+    source: Path
+    target: Path
+    stamp: str
+    diagnosing: bool
+
+
+class Archive:
+    """The files of `source`, and how far their repair into `target` has come."""
+
+    def __init__(
+        self, job: Job, source: Path, target: Path, suffix: str | None, diagnosing: bool
+    ) -> None:
+        source, target = source.resolve(), target.resolve()
+        if source.is_relative_to(target):
+            raise ValueError(f"{target} holds the inputs; choose another folder for the output")
+        if target.exists() and not target.is_dir():
+            raise ValueError(f"{target} is a file, but a folder of inputs needs a folder out")
+        self.journal = target / JOURNAL
+        # A folder with no journal is not ours: the recordings in it may be the only copies.
+        if target.is_dir() and not self.journal.exists() and sources.files_in(target)[0]:
+            raise ValueError(f"{target} already holds recordings; name a new or empty folder")
+        recordings, others = sources.files_in(source)
+        if not recordings:
+            raise ValueError(f"{source}: this folder holds no recording")
+        self.passed_over = [str(path.relative_to(source)) for path in others]
+
+        job = replace(job, model=_absolute(job.model), hat=_absolute(job.hat))
+        models = _digest(*(Path(path).read_bytes() for path in (job.model, job.hat) if path))
+        # Neither where the models lie nor the number of threads changes a result.
+        options = repr(replace(job, model=None, hat=None, threads=None)).encode()
+        self.tasks = []
+        for path in recordings:
+            name = path.relative_to(source)
+            stamp = _digest(options, models.encode(), _version(path))
+            output = target / _output_name(name, suffix)
+            self.tasks.append(_Task(job, models, str(name), path, output, stamp, diagnosing))
+        _check_targets(self.tasks)
+        earlier = _read_journal(self.journal)
+        self.entries = {
+            task.name: entry
+            for task in self.tasks
+            if (entry := earlier.get(task.name)) and _is_done(task, entry)
+        }
+
+    def run(self, scheduler: str | None, told: Callable[[Entry], None]) -> list[Entry]:
+        """Repair what is left, calling `told` as each file ends. Returns every file's entry."""
+        left = [task for task in self.tasks if task.name not in self.entries]
+        if left and scheduler is None:
+            Repairer(left[0].job)  # a bad model fails once, and not for each file
+        self.journal.parent.mkdir(parents=True, exist_ok=True)
+        with self.journal.open("a") as journal:
+            for entry in _on_cluster(left, scheduler) if scheduler and left else _here(left):
+                # The line break comes first, to end a line that a kill cut short.
+                print("\n" + json.dumps(asdict(entry)), end="", file=journal, flush=True)
+                self.entries[entry.name] = entry
+                told(entry)
+        return [self.entries[task.name] for task in self.tasks]
+
+
+def _absolute(path: str | None) -> str | None:
+    return path and str(Path(path).absolute())
+
+
+def _digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
+
+
+def _version(path: Path) -> bytes:
+    try:
+        status = path.stat()
+    except OSError:
+        return b""
+    return f"{status.st_size} {status.st_mtime_ns}".encode()
+
+
+def _output_name(name: Path, suffix: str | None) -> Path:
+    """A new format is added to the name, so that a.mat and a.tdms do not both become a.npz."""
+    own = name.suffix.lower()
+    if suffix is None:
+        suffix = own if own in formats.WRITERS else ".csv" if sources.is_text(name) else ".npz"
+    return name if suffix == own else name.with_name(name.name + suffix)
+
+
+def _check_targets(tasks: Sequence[_Task]) -> None:
+    """No output may be an input, by way of a link, or another file's output."""
+    owners = {task.source.resolve(): f"the input {task.name}" for task in tasks}
+    for task in tasks:
+        for path in map(Path.resolve, formats.written_paths(task.target)):
+            if path in owners:
+                raise ValueError(f"the output of {task.name} would replace {owners[path]}")
+            owners[path] = f"that of {task.name}"
+
+
+def _read_journal(path: Path) -> dict[str, Entry]:
+    entries = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError, TypeError):  # a line that is lost only repeats its file
+            entry = Entry(**json.loads(line))
+            entries[entry.name] = entry
+    return entries
+
+
+def _is_done(task: _Task, entry: Entry) -> bool:
+    return (
+        entry.error is None
+        and entry.stamp == task.stamp
+        and (entry.faults is not None or not task.diagnosing)
+        and all(path.is_file() for path in formats.written_paths(task.target))
+    )
+
+
+@lru_cache(maxsize=1)
+def _repairer(job: Job, models: str) -> Repairer:
+    return Repairer(job)
+
+
+def _repair(task: _Task) -> Entry:
+    try:
+        task.target.parent.mkdir(parents=True, exist_ok=True)
+        for path in formats.written_paths(task.target):
+            remove_leftovers(path)
+        repairer = _repairer(task.job, task.models)
+        return _entry(task, repairer.run([task.source], task.target, task.diagnosing))
+    except Exception as error:  # whatever one file does, the others are finished
+        return _failure(task, error)
+
+
+def _failure(task: _Task, error: BaseException) -> Entry:
+    if isinstance(error, OSError) and error.filename:
+        message = f"{error.filename}: {error.strerror}"
+    elif isinstance(error, ValueError | ModuleNotFoundError):
+        message = str(error)
+    else:
+        message = f"{type(error).__name__}: {error}"
+    return Entry(task.name, " ".join(message.removeprefix(f"{task.source}: ").splitlines()))
+
+
+def _entry(task: _Task, outcome: Outcome) -> Entry:
+    after = outcome.after
+    assert after.filled is not None
+
+    def by_channel(marks: Any) -> dict[str, int]:
+        return dict(zip(after.names(), marks.sum(axis=0).tolist(), strict=True))
+
+    faults: dict[str, list[str]] = {}
+    for verdict in outcome.verdicts:
+        if verdict.faulty and verdict.label not in faults.setdefault(verdict.channel, []):
+            faults[verdict.channel].append(verdict.label)
+    reasons = [line for line in after.summary() if " lost" in line and not line.startswith(" ")]
+    return Entry(
+        task.name,
+        stamp=task.stamp,
+        method=after.method,
+        rows=len(after.data),
+        filled=by_channel(after.filled),
+        lost=by_channel(np.isnan(after.data)),
+        expected_error={name: error.relative for name, error in after.expected_error.items()},
+        faults=faults if task.diagnosing else None,
+        notes=[*outcome.notes, *reasons],
+    )
+
+
+def _here(tasks: Sequence[_Task]) -> Iterator[Entry]:
+    """In a process of its own, so that a file that crashes a library stops no other."""
+    left = deque(tasks)
+    while left:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent) as worker:
+            try:
+                while left:
+                    yield worker.submit(_repair, left[0]).result()
+                    left.popleft()
+            except BrokenProcessPool:
+                yield Entry(
+                    left.popleft().name, "reading or repairing it crashed, or ran out of memory"
+                )
+
+
+def _follow_parent() -> None:
+    """End with the command, even when that is killed."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _on_cluster(tasks: Iterable[_Task], scheduler: str) -> Iterator[Entry]:
+    """Workers read and write the files themselves, so only paths and entries cross the network."""
+    with needs_extra("dask", "--scheduler"):
+        import distributed
+    try:
+        client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"no Dask scheduler answers at {scheduler} ({error})") from None
+    with client:
+        futures = {client.submit(_repair, task, pure=False): task for task in tasks}
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                entry = future.result()
+            except Exception as error:  # it killed its workers, or they lack shmfast
+                entry = _failure(futures[future], error)
+            yield entry

@@ -1,0 +1,20 @@
+"""The linear method: a vector autoregression around a slow baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from shmfast.models.linear.model import LinearModel
+from shmfast.recordings.recording import Recording, as_recordings
+
+__all__ = ["LinearModel", "fit_linear"]
+
+
+def fit_linear(recordings: Recording | Iterable[Recording]) -> LinearModel:
+    """Fit the linear method to recordings of one structure, which may have lost samples.
+
+    The model keeps their channels, units and rate, and `shmfast.save` writes it.
+    """
+    from shmfast.models.linear.fitting import fit_recordings  # SciPy is slow to import
+
+    return fit_recordings(as_recordings(recordings, "fit_linear"))

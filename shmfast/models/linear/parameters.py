@@ -1,0 +1,61 @@
+"""The numbers that the linear method learns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shmfast.base.arguments import whole_number
+from shmfast.recordings.samples import Doubles
+
+if TYPE_CHECKING:
+    from shmfast.models.linear.solver import Solver
+
+MOST_CHANNELS = 512
+LONGEST_GAP = 1024
+SPACINGS = tuple(32 << n for n in range(8))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Parameters:
+    # Lower triangular. It turns `order + 1` consecutive rows of the varying channels, less their
+    # baselines and over their scales, into white noise.
+    whitening: Doubles
+    # Where each channel's baseline lies until it has been measured.
+    offsets: Doubles
+    # The size of each channel's vibration; 0 for a constant one.
+    scales: Doubles
+    # Samples between the baseline's knots.
+    spacing: int
+    # The longest blackout, in samples, that the fill is any good for.
+    longest_gap: int
+
+    def __post_init__(self) -> None:
+        whole_number("the number of channels", self.sensors, 1, MOST_CHANNELS)
+        whole_number("spacing", self.spacing, SPACINGS[0], SPACINGS[-1])
+        whole_number("longest_gap", self.longest_gap, 0, LONGEST_GAP)
+        side = (max(self.order, 1) + 1) * np.count_nonzero(self.scales)
+        shapes = self.whitening.shape, self.offsets.shape, self.scales.shape
+        if shapes != ((side, side), (self.sensors,), (self.sensors,)):
+            raise ValueError("the linear model's arrays do not fit each other")
+        if not all(np.isfinite(part).all() for part in (self.whitening, self.offsets, self.scales)):
+            raise ValueError("the linear model holds numbers that are not finite")
+
+    @property
+    def sensors(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def order(self) -> int:
+        """How many earlier rows predict a row."""
+        varying = int(np.count_nonzero(self.scales))
+        return len(self.whitening) // varying - 1 if varying else 0
+
+    @cached_property
+    def solver(self) -> Solver:
+        from shmfast.models.linear.solver import Solver  # SciPy is slow to import
+
+        return Solver(self.whitening, len(self.whitening) // (self.order + 1))

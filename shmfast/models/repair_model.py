@@ -1,0 +1,44 @@
+"""What repair asks of a model. A linear model and a TFGFormer's engine both answer it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from shmfast.models.metadata import Metadata
+from shmfast.recordings.samples import Doubles, Samples
+
+
+class Filler(Protocol):
+    """Fills a signal of any length in one pass, with its channels in the model's order.
+
+    The result does not depend on how the signal is cut into blocks.
+    """
+
+    name: str  # the method, for people
+    channels: int
+    delay: int  # the most rows that it holds back
+    longest_gap: float  # the longest blackout to fill, in rows
+    trial_rows: int  # enough rows to measure its error on
+
+    def preview(self, signal: Samples, columns: Sequence[int]) -> None:
+        """Before any block, see where channels that are dead at the start will first be found."""
+
+    def push(self, block: Samples) -> Doubles:
+        """Take (samples, channels), NaN where lost, and return the rows that are now final."""
+
+    def finish(self) -> Doubles:
+        """Return the remaining rows."""
+
+    def restart(self) -> None: ...
+
+
+class RepairModel(Protocol):
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def metadata(self) -> Metadata: ...
+
+    def filler(self, longest_gap: float | None = None) -> Filler:
+        """`longest_gap` is in rows, and defaults to the longest that the fill is any good for."""

@@ -1,0 +1,1 @@
+"""Fills lost samples with any model, in a whole recording or in a stream."""

@@ -1,0 +1,106 @@
+"""What `repair` and `Stream` share: a filler run over blocks, and the limit on blackouts."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shmfast.base.files import PathLike
+from shmfast.engines.api import load
+from shmfast.models.repair_model import Filler, RepairModel
+from shmfast.recordings.samples import (
+    Doubles,
+    Mask,
+    Samples,
+    chunks,
+    dark_rows,
+    run_lengths,
+)
+
+
+class Block(NamedTuple):
+    """Consecutive repaired rows; both arrays are (samples, channels)."""
+
+    data: Samples
+    filled: Mask
+    start: int  # the first row's index since the stream began
+
+
+def opened(model: RepairModel | PathLike) -> RepairModel:
+    return load(model) if isinstance(model, str | os.PathLike) else model
+
+
+def gap_in_rows(max_gap: float | None, rate: float | None) -> float | None:
+    if max_gap is None or max_gap in (0, math.inf):
+        return max_gap
+    if not max_gap > 0:
+        raise ValueError(f"the longest gap to fill must be 0 or more seconds, not {max_gap!r}")
+    if rate is None:
+        raise ValueError("the longest gap to fill is in seconds, so the recording needs a rate")
+    # A rate from a time column is a little off, and must not cost a gap its last row.
+    return float(np.floor(max_gap * rate + 0.5))
+
+
+class BlockRepair:
+    """Runs a filler over blocks, marks its fills, and leaves over-long blackouts lost, whole."""
+
+    def __init__(self, filler: Filler) -> None:
+        self._filler, self.longest_gap = filler, filler.longest_gap
+        self.channels, self.preview = filler.channels, filler.preview
+        self.delay = max(filler.delay, int(self.longest_gap) if self.longest_gap < math.inf else 0)
+        self._restart()
+
+    def _restart(self) -> None:
+        self._filler.restart()
+        self._lost = np.empty((0, self.channels), bool)  # of the rows not yet returned
+        self._ready = np.empty((0, self.channels))  # the first of those, from the filler
+        self._returned = self._dark_rows = 0
+
+    def push(self, block: Samples) -> Block:
+        self._lost = np.concatenate([self._lost, np.isnan(block)])
+        try:
+            return self._release(self._filler.push(block), ended=False)
+        except BaseException:
+            self._restart()
+            raise
+
+    def finish(self) -> Block:
+        try:
+            return self._release(self._filler.finish(), ended=True)
+        finally:
+            self._restart()
+
+    def fill(self, data: Samples, columns: Sequence[int]) -> tuple[Samples, Mask]:
+        """A whole signal, whose `columns` are the model's channels, and what was filled in it."""
+        result, filled = np.empty(data.shape, data.dtype), np.empty(data.shape, bool)
+        own_order = np.argsort(columns)
+        self.preview(data, columns)
+        for rows in [*chunks(data), None]:
+            block = self.finish() if rows is None else self.push(data[rows, columns])
+            done = slice(block.start, block.start + len(block.data))
+            filled[done] = block.filled[:, own_order]
+            result[done] = np.where(filled[done], block.data[:, own_order], data[done])
+        return result, filled
+
+    def _release(self, final: Doubles, ended: bool) -> Block:
+        ready = np.concatenate([self._ready, final]) if len(self._ready) else final
+        count = len(ready)
+        if not count:
+            return Block(ready, self._lost[:0], self._returned)
+        dark = dark_rows(self._lost)
+        blackouts = run_lengths(dark)
+        blackouts[: blackouts[0]] += self._dark_rows
+        if not ended and 0 < blackouts[-1] <= self.longest_gap < math.inf:
+            count = min(count, len(dark) - blackouts[-1])  # it may yet grow too long
+        nothing_measured = ended and blackouts[0] == self._returned + len(dark)
+        data, self._ready = ready[:count], ready[count:]
+        data[(blackouts[:count] > self.longest_gap) | nothing_measured] = np.nan
+        block = Block(data, self._lost[:count] & ~np.isnan(data), self._returned)
+        alive = np.flatnonzero(~dark[:count])
+        self._dark_rows = count - 1 - alive[-1] if len(alive) else self._dark_rows + count
+        self._lost, self._returned = self._lost[count:], self._returned + int(count)
+        return block

@@ -1,0 +1,93 @@
+"""Repairs a signal as it arrives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import numpy.typing as npt
+
+from shmfast.base.files import PathLike
+from shmfast.models.repair_model import RepairModel
+from shmfast.recordings.recording import Recording
+from shmfast.recordings.samples import Samples, chunks
+from shmfast.repairing.blocks import Block, BlockRepair, gap_in_rows, opened
+
+
+class Stream:
+    """Push blocks of any size, and get the samples that `repair` gives with the same model.
+
+    `channels` names the blocks' columns, which are otherwise in the model's order. They, `rate`
+    and `units` are checked against the model as a recording's are. `max_gap` is as in `repair`.
+
+    Once n samples have been pushed, at least n - `delay` have come back. Memory does not grow.
+    Use a stream from one thread at a time.
+    """
+
+    def __init__(
+        self,
+        model: RepairModel | PathLike,
+        channels: Iterable[str] | None = None,
+        rate: float | None = None,
+        units: Iterable[str] | None = None,
+        max_gap: float | None = None,
+    ) -> None:
+        if model is None:
+            raise ValueError("a stream needs a model, which `shmfast train` makes from a recording")
+        model = opened(model)
+        known = model.metadata
+        names = None if channels is None else list(channels)
+        self._repair = BlockRepair(model.filler(gap_in_rows(max_gap, rate or known.rate)))
+        width = self._repair.channels if names is None else len(names)
+        labels = units if units is None or isinstance(units, str) else list(units)
+        layout = Recording(np.zeros((1, width)), rate, names, labels)
+        self._columns = known.columns_in(layout, self._repair.channels)
+        self._own_order = np.argsort(self._columns)
+        self.delay = self._repair.delay
+        self.channels = layout.channels or known.channels
+        self.rate = layout.rate or known.rate
+        self.units = layout.units or (
+            known.units and tuple(known.units[n] for n in self._own_order)
+        )
+        self._type: np.dtype[np.floating] | None = None
+
+    def preview(self, samples: npt.ArrayLike) -> None:
+        """Before the first push, show where the channels that are dead at the start will be found.
+
+        A stream fills such a channel around the model's stored offset and scale. `repair` first
+        looks at where it comes alive, which matters if it has since moved or changed its unit.
+        """
+        if self._type is not None:
+            raise ValueError("a preview must come before the first block")
+        if len(data := self._checked(samples)):
+            self._repair.preview(data, self._columns)
+
+    def push(self, block: npt.ArrayLike) -> Block:
+        """Take (samples, channels), with NaN where lost, and return the rows that are now final."""
+        data = self._checked(block)
+        if not len(data):
+            empty = self._joined([self._repair.push(data)])
+            return empty._replace(data=empty.data.astype(self._type or data.dtype))
+        self._type = data.dtype if self._type is None else np.promote_types(self._type, data.dtype)
+        return self._joined([self._repair.push(data[rows, self._columns]) for rows in chunks(data)])
+
+    def finish(self) -> Block:
+        """Return the remaining rows. The stream then starts afresh."""
+        block = self._joined([self._repair.finish()])
+        self._type = None
+        return block
+
+    def _checked(self, block: npt.ArrayLike) -> Samples:
+        array, width = np.asanyarray(block), len(self._columns)
+        if array.ndim == 1 and (width == 1 or not array.size):
+            array = array.reshape(-1, width)
+        if array.ndim != 2 or array.shape[1] != width:
+            raise ValueError(f"a block has the shape (samples, {width}), not {array.shape}")
+        return (
+            Recording(array).data if len(array) else array.astype(np.result_type(array, np.float16))
+        )
+
+    def _joined(self, blocks: list[Block]) -> Block:
+        data = np.concatenate([block.data for block in blocks], dtype=self._type)
+        filled = np.concatenate([block.filled for block in blocks])
+        return Block(data[:, self._own_order], filled[:, self._own_order], blocks[0].start)

@@ -1,0 +1,148 @@
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import shmfast
+from shmfast.cli import main
+from shmfast.jobs import repair_folder as archive
+
+from helpers import EXAMPLES
+
+NAMES = ["a.csv", "b.npy", "june/c.mat"]
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.makedirs("in/june")
+    for n, name in enumerate(NAMES):
+        data = np.load(EXAMPLES / "palisaden_truth.npy")[600 * n : 600 * n + 600, :3]
+        data[100:105, n] = np.nan
+        shmfast.write(shmfast.Recording(data), f"in/{name}")
+
+
+@pytest.fixture
+def _in_this_process(monkeypatch):
+    """Starting the worker takes longer than these repairs do."""
+    monkeypatch.setattr(archive, "_here", lambda tasks: map(archive._repair, tasks))
+
+
+def assert_repaired(folder="out", suffix=""):
+    for name in NAMES:
+        expected, fixed = (
+            shmfast.repair(shmfast.read(f"in/{name}")),
+            shmfast.read(f"{folder}/{name}{suffix}"),
+        )
+        np.testing.assert_allclose(fixed.data, expected.data, rtol=1e-4)
+        assert fixed.filled.sum() == 5
+
+
+def test_a_bad_file_is_reported_and_the_rest_are_finished(capsys):
+    Path("in/aa.csv").write_text("t,a\n0,0.5\n1,1.5\n0,2.5\n")
+    Path("in/photo.jpg").write_bytes(b"\xff\xd8\0")
+    assert main(["repair", "in", "-o", "out", "--report", "out/index.html"]) == 1
+    out, err = capsys.readouterr()
+    assert "aa.csv: line 4: the time runs backwards" in err
+    assert "passed over, as no recordings: photo.jpg" in err
+    assert "3 of 4 files are repaired" in out
+    assert "line 4: the time runs backwards" in Path("out/index.html").read_text()
+    assert not Path("out/aa.csv").exists()
+    assert_repaired()
+
+
+@pytest.mark.usefixtures("_in_this_process")
+def test_a_second_run_does_only_what_is_left(capsys):
+    def repaired_by(*options):
+        assert main(["repair", "in", "-o", "in/fixed", *options]) == 0
+        lines = capsys.readouterr().out.splitlines()[:-1]
+        return [line.split()[1].rstrip(":") for line in lines]
+
+    assert repaired_by() == NAMES
+    assert repaired_by("--threads", "1") == []
+    os.remove("in/fixed/b.npy")
+    os.utime("in/a.csv", (0, 0))
+    assert repaired_by() == NAMES[:2]
+    journal = Path("in/fixed", archive.JOURNAL)
+    journal.write_bytes(journal.read_bytes()[:-9])
+    os.utime("in/b.npy", (0, 0))
+    assert (repaired_by(), repaired_by()) == (["b.npy"], [])
+    assert repaired_by("--missing", "-9999") == repaired_by("--format", "parquet") == NAMES
+    assert_repaired("in/fixed", ".parquet")
+
+
+def test_no_output_replaces_an_input_or_another_output(capsys):
+    assert main(["repair", "in", "-o", "in/june"]) == 1
+    assert "already holds recordings" in capsys.readouterr().err
+    os.mkdir("out")
+    os.symlink("../in/june", "out/june")
+    assert main(["repair", "in", "-o", "out"]) == 1
+    assert "would replace the input june/c.mat" in capsys.readouterr().err
+    Path("in/b.npy.csv").write_text("0.5\n1.5\n")
+    assert main(["repair", "in", "-o", "other", "--format", "csv"]) == 1
+    assert "would replace that of b.npy" in capsys.readouterr().err
+
+
+def crashing_on_b(task):
+    if task.name == "b.npy":
+        os.kill(os.getpid(), signal.SIGKILL)
+    return archive._repair(task)
+
+
+@pytest.mark.slow
+def test_a_file_that_kills_its_process_stops_no_other(capsys, monkeypatch):
+    monkeypatch.setattr(archive, "_repair", crashing_on_b)
+    assert main(["repair", "in", "-o", "out"]) == 1
+    out, err = capsys.readouterr()
+    assert "b.npy: reading or repairing it crashed" in err
+    assert "2 of 3 files are repaired" in out
+
+
+@pytest.mark.slow
+def test_a_killed_run_resumes(capsys):
+    shutil.copy(EXAMPLES / "palisaden_damaged.npy", "in/aa.npy")
+    command = [sys.executable, "-m", "shmfast", "repair", "in", "-o", "out"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+        assert b"a.csv" in run.stdout.readline()
+        run.kill()
+        run.stdout.read()  # ends only when the worker, which shares the pipe, has gone too
+    assert main(command[3:]) == 0
+    assert (
+        "4 of 4 files are repaired in out, 1 of them by an earlier run" in capsys.readouterr().out
+    )
+    assert_repaired()
+    assert not list(Path("out").rglob("*.part"))
+
+
+@pytest.mark.slow
+def test_a_dask_cluster(capsys):
+    from distributed import LocalCluster
+
+    Path("in/aa.csv").write_text("no numbers\n")
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        command = ["repair", "in", "-o", "out", "--scheduler", cluster.scheduler_address]
+        assert main(command) == 1
+        assert "aa.csv: there is no table of numbers" in capsys.readouterr().err
+        os.remove("in/aa.csv")
+        assert main(command) == 0
+    assert "3 of them by an earlier run" in capsys.readouterr().out
+    assert_repaired()
+
+
+@pytest.mark.slow
+def test_a_scheduler_that_is_not_there(capsys, monkeypatch):
+    monkeypatch.setattr(archive, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        assert main(["repair", "in", "-o", "out", "--scheduler", address]) == 1
+    err = capsys.readouterr().err
+    assert (err.count("\n"), f"no Dask scheduler answers at {address}" in err) == (1, True)

@@ -1,0 +1,213 @@
+"""What `repair` and `Stream` promise for both kinds of model."""
+
+import math
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import shmfast
+from shmfast import Recording, repair
+from shmfast.models.linear import fit_linear
+from shmfast.repairing.stream import Stream
+
+from signals import PALISADEN, SPREAD, miss, mixed_loss, without
+from strategies import given, settings, st
+
+NAMES = list("abcdef")
+TRUTH = PALISADEN[:3000]
+
+
+@pytest.fixture(scope="module")
+def models(palisaden, tmp_path_factory):
+    path = tmp_path_factory.mktemp("named") / "network"
+    shmfast.save(palisaden, path, NAMES, "g")
+    linear = fit_linear(Recording(PALISADEN[12000:], 20, NAMES, "g"))
+    return {"network": shmfast.load(path), "linear": linear, "none": None}
+
+
+@pytest.fixture(scope="module", params=["network", "linear"])
+def stored(request, models):
+    return models[request.param]
+
+
+@pytest.fixture(scope="module", params=["network", "linear", "none"])
+def any_model(request, models):
+    return models[request.param]
+
+
+def streamed(stream, data, cuts):
+    blocks, pushed, returned = [], 0, 0
+    for part in np.split(data, sorted(cuts)):
+        blocks.append(stream.push(part))
+        assert blocks[-1].start == returned
+        pushed, returned = pushed + len(part), returned + len(blocks[-1].data)
+        assert pushed - returned <= stream.delay
+    blocks.append(stream.finish())
+    return (np.concatenate([block[n] for block in blocks]) for n in (0, 1))
+
+
+@settings(max_examples=20)
+@given(
+    length=st.integers(1, 3000),
+    cuts=st.lists(st.integers(0, 3000), max_size=12),
+    blackouts=st.lists(st.tuples(st.integers(0, 2500), st.integers(1, 900)), max_size=2),
+    dead_until=st.sampled_from([0, 300, 1500, 3000]),
+    max_gap=st.sampled_from([None, 0, 1, 60, math.inf]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_a_stream_equals_repair(stored, length, cuts, blackouts, dead_until, max_gap, dtype):
+    data = without(TRUTH, mixed_loss(TRUTH.shape)).astype(dtype)
+    data[:dead_until, 4] = np.nan
+    for start, rows in blackouts:
+        data[start : start + rows] = np.nan
+    whole = repair(Recording(data[:length]), stored, max_gap, estimate_error=False)
+    result, filled = streamed(Stream(stored, max_gap=max_gap), data[:length], cuts)
+    assert result.dtype == dtype
+    np.testing.assert_array_equal(result, whole.data)
+    assert np.array_equal(filled, whole.filled)
+
+
+def test_one_row_at_a_time_and_again_after_finishing(stored):
+    data, stream = without(TRUTH, mixed_loss(TRUTH.shape))[:1500] + 9.81, Stream(stored)
+    data[700:730] = np.nan
+    expected = repair(Recording(data), stored, estimate_error=False).data
+    for cuts in (range(len(data)), []):
+        np.testing.assert_array_equal(next(streamed(stream, data, cuts)), expected)
+
+
+def test_a_channel_that_is_dead_at_the_start_and_has_moved_needs_a_preview(stored):
+    truth = TRUTH + np.array([0, 9.81, 0, 0, 0, 0])
+    data, stream = truth.copy(), Stream(stored)
+    data[:2000, 1] = np.nan
+    whole = repair(Recording(data), stored, estimate_error=False)
+    assert miss(whole.data, truth, whole.filled) < 0.5
+    assert miss(next(streamed(stream, data, [])), TRUTH, np.s_[:500, 1]) < 0.5
+    stream.preview(data)
+    np.testing.assert_array_equal(next(streamed(stream, data, [])), whole.data)
+
+
+def test_a_streams_memory_is_bounded(models):
+    stream, held = Stream(models["linear"]), []
+    block = without(TRUTH, mixed_loss(TRUTH.shape))
+    tracemalloc.start()
+    for _ in range(2):
+        for part in (block, block * np.nan, block * np.nan) * 3:
+            stream.push(part)
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    # What waits inside differs by up to the delay; each round pushes nine blocks.
+    assert held[1] - held[0] < 2 * block.nbytes
+
+
+def test_named_channels_in_any_order_give_the_same_answer(stored):
+    data, order = without(TRUTH, mixed_loss(TRUTH.shape))[:600], [3, 0, 5, 1, 4, 2]
+    expected = repair(Recording(data), stored).data[:, order]
+    shuffled = Recording(data[:, order], 20, list("DAFBEC"), "g")
+    assert np.array_equal(repair(shuffled, stored).data, expected)
+    stream = Stream(stored, shuffled.channels, 20, "g")
+    assert np.array_equal(next(streamed(stream, shuffled.data, [100])), expected)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"rate": 10}, "at 10 Hz, but the model is for 20 Hz"),
+        ({"units": "m/s2"}, "in 'm/s2', but the model has it in 'g'"),
+        ({"channels": list("abcdez")}, "no channel 'f'"),
+    ],
+)
+def test_a_wrong_rate_unit_or_channel_is_refused(stored, given, message):
+    with pytest.raises(ValueError, match=message):
+        repair(Recording(TRUTH, **given), stored)
+    with pytest.raises(ValueError, match=message):
+        Stream(stored, **given)
+
+
+def test_a_bad_block_is_refused_and_loses_nothing(stored):
+    stream = Stream(stored)
+    stream.push(TRUTH[:10])
+    for block, message in ((TRUTH[:9].T, r"\(samples, 6\)"), ([["a"] * 6], "real numbers")):
+        with pytest.raises(ValueError, match=message):
+            stream.push(block)
+    assert np.array_equal(stream.finish().data, TRUTH[:10])
+
+
+def test_gap_markers_are_lost_samples(any_model):
+    data = without(TRUTH, mixed_loss(TRUTH.shape))[:400]
+    expected = repair(Recording(data), any_model).data
+    masked = np.ma.array(np.nan_to_num(data, nan=-9999), mask=np.isnan(data))
+    for marked in (np.nan_to_num(data, nan=np.inf), masked):
+        assert np.array_equal(repair(Recording(marked), any_model).data, expected)
+        if any_model:
+            assert np.array_equal(next(streamed(Stream(any_model), marked, [99])), expected)
+
+
+def test_a_long_blackout_stays_lost_unless_max_gap_allows_it(any_model):
+    data = TRUTH + 9.81
+    data[200:205] = data[1000:2400] = np.nan
+    recording = Recording(data, 20)
+    fixed = repair(recording, any_model, estimate_error=False)
+    assert miss(fixed.data, TRUTH + 9.81, np.s_[200:205]) < 0.6
+    assert np.isnan(fixed.data).sum() == 1400 * 6
+    assert [part[:3] for part in fixed.unfilled] == [(1000, 2400, None)]
+    assert "rows 1,001 to 2,400 stay lost: every channel is lost for 70 s" in fixed.summary()[-1]
+
+    for max_gap, left in ((0, 2), (0.2, 2), (0.25, 1), (69.9, 1), (70, 0), (math.inf, 0)):
+        fixed = repair(recording, any_model, max_gap, estimate_error=False)
+        assert len(fixed.unfilled) == left
+    assert miss(fixed.data - 9.81, TRUTH, fixed.filled, TRUTH[1000:2400].std(axis=0)) < 1.05
+
+
+@pytest.mark.parametrize(
+    ("rate", "max_gap", "message"),
+    [(None, 5, "needs a rate"), (20, -1, "0 or more"), (20, math.nan, "0 or more")],
+)
+def test_a_bad_max_gap(rate, max_gap, message):
+    with pytest.raises(ValueError, match=message):
+        repair(Recording(TRUTH, rate), max_gap=max_gap)
+
+
+def test_nothing_is_made_up_from_nothing(any_model):
+    fixed = repair(Recording(np.full((10, 6), np.nan)), any_model)
+    assert np.isnan(fixed.data).all()
+    assert fixed.unfilled
+
+
+@pytest.mark.parametrize("kind", ["scattered", "dead", "one gap"])
+def test_the_expected_error_is_near_the_real_one(any_model, kind):
+    # Random phases keep the spectra and spread the gusts evenly, so every stretch is as hard.
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).random((4001, 1)))
+    truth = np.fft.irfft(np.fft.rfft(PALISADEN[:8000], axis=0) * phases, axis=0)
+    lost = np.random.default_rng(0).random(truth.shape) < 0.2 * (kind == "scattered")
+    lost[5000 : {"dead": 8000, "one gap": 5400}.get(kind, 0), 3] = True
+    fixed = repair(Recording(without(truth, lost), channels=NAMES), any_model)
+    assert list(fixed.expected_error) == [NAMES[n] for n in np.flatnonzero(lost.any(axis=0))]
+    for name, expected in fixed.expected_error.items():
+        real = miss(fixed.data, truth, lost & (np.array(NAMES) == name))
+        assert 1 / 1.5 < expected.rms / SPREAD[NAMES.index(name)] / real < 1.5
+
+
+def test_the_expected_error_admits_that_noise_cannot_be_filled():
+    noise = np.random.default_rng(0).standard_normal((1500, 20))
+    fixed = repair(Recording(without(noise, mixed_loss(noise.shape))))
+    assert np.median([error.relative for error in fixed.expected_error.values()]) > 0.97
+
+
+def test_the_expected_error_grows_where_the_shaking_does():
+    truth, sizes = PALISADEN[:8000].copy(), []
+    truth[3000:4000] *= 30
+    for gap in (np.s_[1000:1200, 3], np.s_[3400:3600, 3]):
+        data = truth.copy()
+        data[gap] = np.nan
+        sizes.append(repair(Recording(data)).expected_error["4"].rms)
+    assert 10 < sizes[1] / sizes[0] < 90
+
+
+def test_an_earlier_repair_stays_marked():
+    data = without(TRUTH, mixed_loss(TRUTH.shape))[:500]
+    data[100:110] = np.nan
+    once = pickle.loads(pickle.dumps(repair(Recording(data), max_gap=0)))
+    assert np.array_equal(repair(once).filled, np.isnan(data))
+    assert not once.filled[100:110].any()

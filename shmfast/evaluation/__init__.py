@@ -89,7 +89,10 @@ def _scores(
     trials: dict[str, list[dict[str, float]]] = {name: [] for name in methods}
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        hidden = [loss.draw(rng, *truth.shape) & ~np.isnan(truth) for truth in scorer.truths]
+        hidden = [
+            loss.draw(rng, (len(truth), truth.shape[1])) & ~np.isnan(truth)
+            for truth in scorer.truths
+        ]
         damaged = [
             np.where(mask, np.nan, truth + noise * scorer.spreads * rng.normal(size=truth.shape))
             for truth, mask in zip(scorer.truths, hidden, strict=True)

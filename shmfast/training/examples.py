@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from shmfast.models.metadata import Scaling
-from shmfast.training.loss_patterns import random_loss
+from shmfast.training.random_loss import random_loss
 
 Samples = npt.NDArray[np.floating]
 
@@ -77,7 +77,7 @@ class Examples:
             window = self._offsets + self._vibration(rng)
             if rng.random() < self._superposed:
                 window += self._vibration(rng)
-            hidden = random_loss(rng, self._channels, self._samples) & ~np.isnan(window)
+            hidden = random_loss(rng, (self._samples, self._channels)).T & ~np.isnan(window)
             damaged = np.where(hidden, np.nan, window)
             offsets, scales, _ = self._scaler.measure(damaged)
             if hidden.any() and scales.any() and np.isfinite(damaged).mean() > 0.05:

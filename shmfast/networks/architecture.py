@@ -66,6 +66,11 @@ def window_starts(length: int, window: int) -> list[int]:
     return [min(start, length - window) for start in range(0, length, window)]
 
 
+def forward_divisor(norm: FftNorm, window: tuple[int, int]) -> float:
+    """What `norm` divides the forward transform by. The inverse takes the rest of the 1/N."""
+    return float((window[0] * window[1]) ** {"backward": 0, "ortho": 0.5, "forward": 1}[norm])
+
+
 def _affine(name: str, *shape: int) -> Shapes:
     return {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
 

@@ -53,9 +53,9 @@ def fourier_matrices(rows: int, samples: int, fine: int) -> FourierMatrices:
     k = p[:, None] + coarse * q
     second = real_form(turns(k, fine, samples)).reshape(len(p), 2, fine, 2 * fine)
     second[:, 1] *= np.where(k > samples // 2, -1, 1)[:, :, None]
-    # A bin stands for its negative too, unless that is also among the bins, as at both ends of p.
+    # A bin stands for its negative too, unless that is also among the bins, at p = 0 or coarse / 2.
     # The imaginary parts at zero and Nyquist have no effect on a real signal, so they drop out.
-    counts = np.where((p == 0) | (p == coarse // 2), 1, 2)[:, None, None]
+    counts = np.where(2 * p % coarse == 0, 1, 2)[:, None, None]
     second_real = second.transpose(0, 2, 1, 3).reshape(len(p), 2 * fine, 2 * fine)
     by_part = real_form(turns(rows, rows, rows)).reshape(2, rows, -1)
     across = by_part.swapaxes(0, 1).reshape(2 * rows, -1)

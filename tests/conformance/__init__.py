@@ -46,7 +46,8 @@ class TFGFormerCase(Case):
     options: dict = field(default_factory=dict)
 
     def weights(self):
-        return cases.weights(cases.tfgformer_shapes(self.blocks), self.seed)
+        shapes = cases.tfgformer_shapes(self.blocks, self.options.get("layers", 2))
+        return cases.weights(shapes, self.seed)
 
     def network(self):
         return Network.tfgformer(

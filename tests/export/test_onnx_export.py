@@ -11,10 +11,8 @@ from shmfast.cli import main
 from shmfast.models.model_file import read_model
 from shmfast.networks.onnx.graph import onnx_graph
 
-from conformance import CASES, FULL_CASES, TOLERANCES, HATCase, relative_error
+from conformance import CASES, TOLERANCES, HATCase, TFGFormerCase, relative_error
 from helpers import DATA, ROOT, exactly
-
-PRECISIONS = ["float32", "float16"]
 
 
 @functools.cache
@@ -32,14 +30,31 @@ def run(graph, *inputs):
     return onnxruntime.InferenceSession(graph.SerializeToString()).run(None, feeds(inputs))[0]
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=[pytest.mark.slow] * (c in FULL_CASES)) for n, c in CASES.items()],
+def exports(float32, float16):
+    """Tracing is slow, so the quick suite shares three graphs."""
+    quick = {("ragged", "float32"), ("small", "float16"), ("hat_short", "float16")}
+    pairs = [(name, "float32") for name in float32] + [(name, "float16") for name in float16]
+    params = [pytest.param(*pair, marks=[pytest.mark.slow] * (pair not in quick)) for pair in pairs]
+    return pytest.mark.parametrize(("name", "precision"), params)
+
+
+# In float16: the loudest spectrum, the smallest window, and the norm that scales it.
+@exports(
+    [name for name in CASES if name not in ("small", "hardanger")],
+    ["small", "canton", "loud", "ragged", "ortho", "hat_short", "hat_hour"],
 )
 def test_conformance(name, precision):
     case = CASES[name]
     assert case.error(run(exported(name, precision), *case.inputs())) < TOLERANCES[precision]
+
+
+@pytest.mark.slow
+def test_options_that_no_case_has():
+    options = {"dilations": (8, 8, 5), "layers": 1, "fft_norm": "forward"}
+    case = TFGFormerCase("", 7, 180, 1, 0, fft_window=(3, 50), options=options)
+    x, mask = case.inputs()
+    y = run(onnx_graph(case.network()), x, mask)
+    assert relative_error(y, exactly(case.model(), x, mask), mask) < TOLERANCES["float32"]
 
 
 @pytest.mark.slow
@@ -57,8 +72,7 @@ def test_float16_holds_the_largest_spike_that_hat_can_meet():
     assert relative_error(y, exactly(CASES["hat_short"].model(), x)) < TOLERANCES["float16"]
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("name", ["tiled", "odd", "channel_gate"])
+@exports(["ragged", "any_length", "tiled", "odd", "channel_gate"], ["small", "ragged"])
 def test_tones_at_zero_and_nyquist_in_a_batch_with_nan_under_the_mask(name, precision):
     x, mask = (np.concatenate([np.roll(a, n, 2) for n in range(3)]) for a in CASES[name].inputs())
     x = np.where(mask, x + np.resize(np.float32([3, -1]), x.shape), np.nan)
@@ -67,8 +81,7 @@ def test_tones_at_zero_and_nyquist_in_a_batch_with_nan_under_the_mask(name, prec
     assert relative_error(y, exactly(CASES[name].model(), x, mask), mask) < TOLERANCES[precision]
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("name", ["tiled", "hat_short"])
+@exports(["ragged", "hat_short"], ["small", "hat_short"])
 def test_the_graph_is_standard_and_has_the_stated_precision(name, precision):
     model = exported(name, precision)
     onnx.checker.check_model(model, full_check=True)

@@ -39,9 +39,12 @@ def test_parameter_counts_are_the_articles(network, count):
 def test_every_weight_gets_a_gradient(name):
     model = CASES[name].model().train()
     torch.manual_seed(0)
-    model(
-        *(torch.tensor(a).repeat_interleave(4, 0) for a in CASES[name].inputs())
-    ).square().mean().backward()
+    inputs = [torch.tensor(a) for a in CASES[name].inputs()]
+    if name == "hat_short":
+        inputs = [inputs[0][:1, :1000]]
+    else:  # stochastic depth drops a branch from some of them
+        inputs = [a.repeat_interleave(4, 0) for a in inputs]
+    model(*inputs).square().mean().backward()
     assert all(p.grad.isfinite().all() for p in model.parameters())
     # A ReLU of two units may be off for every input.
     idle = [n for n, p in model.named_parameters() if not p.grad.any()]

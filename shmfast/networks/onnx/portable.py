@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from math import isqrt
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shmfast.networks.architecture import PATCH, WIDTH
+from shmfast.networks.architecture import PATCH, WIDTH, forward_divisor
 from shmfast.networks.fourier import fourier_matrices, real_form
 from shmfast.networks.onnx.tiled_attention import TiledAttention
 from shmfast.networks.reference import reference
 from shmfast.networks.reference.hat import HAT, MeanOverTokens
+from shmfast.networks.reference.ops import with_overlap, without_overlap
 from shmfast.networks.reference.tfgformer import DilatedLayer, GatedUnit, SpectralGating, TFGFormer
 from shmfast.networks.weights import Network
 
@@ -21,9 +24,11 @@ class MatmulSpectralGating(nn.Module):
     def __init__(self, gating: SpectralGating) -> None:
         super().__init__()
         self.window = rows, samples = gating.window
-        self.fine_length = 1 << (samples.bit_length() - 2) // 2
+        # The two stages cost least where the fine one is a little the shorter.
+        self.fine_length = max(n for n in range(1, isqrt(samples // 2) + 1) if samples % n == 0)
         matrices = fourier_matrices(rows, samples, self.fine_length)._asdict()
-        self.divisor = matrices.pop("divisor")
+        # What one transform's norm takes the other gives back, so only GELU sees it.
+        self.divisor = matrices.pop("divisor") / forward_divisor(gating.norm, gating.window)
         for name in ("w1", "w2"):
             real, imag = (
                 getattr(gating, f"{name}_{p}").numpy(force=True) for p in ("real", "imag")
@@ -37,13 +42,21 @@ class MatmulSpectralGating(nn.Module):
         )
 
     def forward(self, f: Tensor) -> Tensor:
+        (height, width), rows, samples = self.window, int(f.shape[2]), int(f.shape[3])
+        f = with_overlap(with_overlap(f.permute(0, 2, 3, 1), 1, height), 2, width)
+        f = without_overlap(without_overlap(self._gated(f), 2, width, samples), 1, height, rows)
+        return f.permute(0, 3, 1, 2)
+
+    def _gated(self, f: Tensor) -> Tensor:
+        """f is (B, S, T, channels), and the windows divide it."""
         by, (rows, samples), fine = self.by, self.window, self.fine_length
         groups, inner = by["fine"].shape[0], rows * WIDTH
-        across = f.shape[3] // samples
+        height, length = int(f.shape[1]), int(f.shape[2])
+        across = length // samples
         # Each transform multiplies one axis from the left. From (window, time, row, channel) on, it
         # leaves the real and imaginary parts just where the next one wants them. The matmul between
         # the two transposes keeps ONNX Runtime from merging them into one that is far slower.
-        z = by["coarse"] @ f.permute(0, 2, 3, 1).reshape(-1, samples // fine, fine * WIDTH)
+        z = by["coarse"] @ f.reshape(-1, samples // fine, fine * WIDTH)
         z = z.reshape(-1, rows, across * groups * 2 * fine, WIDTH).transpose(1, 2)
         z = by["fine"] @ z.reshape(-1, groups, 2 * fine, inner)
         z = (by["sensors"] @ z.reshape(-1, 2 * rows, WIDTH)).reshape(-1, 2 * WIDTH)
@@ -55,7 +68,7 @@ class MatmulSpectralGating(nn.Module):
         z = by["fine_inverse"] @ z.reshape(-1, groups, 2 * fine, inner)
         z = z.reshape(-1, across * groups * 2 * fine, rows, WIDTH).transpose(1, 2)
         z = by["coarse_inverse"] @ z.reshape(-1, 2 * groups, fine * WIDTH)
-        return z.reshape(-1, *f.shape[2:], WIDTH).permute(0, 3, 1, 2)
+        return z.reshape(-1, height, length, WIDTH)
 
 
 class TwoInputGatedUnit(nn.Module):
@@ -127,7 +140,8 @@ def portable(network: Network, dtype: torch.dtype = torch.float32, tiled: bool =
             model.set_submodule(name, TwoInputGatedUnit(module))
     if tiled and isinstance(model, TFGFormer):
         sizes = model.architecture
-        attention = TiledAttention(sizes.rows // PATCH[0], sizes.samples // PATCH[1])
+        grid = sizes.rows // PATCH[0], sizes.samples // PATCH[1]
+        attention = TiledAttention(*grid, sizes.dilations)
         for module in list(model.modules()):
             if isinstance(module, DilatedLayer):
                 module.set_submodule("attention", attention)

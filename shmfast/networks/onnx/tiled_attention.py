@@ -23,18 +23,18 @@ _FEATURES = TOKEN_WIDTH // HEADS
 class TiledAttention(nn.Module):
     """DilatedAttention for one size of grid."""
 
-    def __init__(self, rows: int, columns: int) -> None:
+    def __init__(self, rows: int, columns: int, dilations: tuple[int, ...]) -> None:
         super().__init__()
         corners = [
-            (head, top, left)
-            for head in range(HEADS)
+            (head, dilation, top, left)
+            for head, dilation in enumerate(dilations)
             for top, left in itertools.product(range(rows), range(columns))
-            if top // (head + 1) % _TILE[0] == 0 and left // (head + 1) % _TILE[1] == 0
+            if top // dilation % _TILE[0] == 0 and left // dilation % _TILE[1] == 0
         ]
-        head, top, left = np.array(corners).T[:, :, None]
+        head, dilation, top, left = np.array(corners).T[:, :, None]
         down, right = np.indices((_TILE[0] + 2, _TILE[1] + 2)).reshape(2, -1) - 1
         inner = (down >= 0) & (down < _TILE[0]) & (right >= 0) & (right < _TILE[1])
-        row, column = top + down * (head + 1), left + right * (head + 1)
+        row, column = top + down * dilation, left + right * dilation
         exists = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
         # A token of zeros follows the grid, and stands for every place outside it.
         token = np.where(exists, row * columns + column, rows * columns)

@@ -51,15 +51,25 @@ def _real_inverse(spectrum: Tensor, width: int, norm: str) -> Tensor:
 
 def cut_windows(x: Tensor, axis: int, window: int) -> Tensor:
     """The axis as (windows, window). If they do not divide it, the last is flush with its end."""
-    length = int(x.shape[axis])
-    if rest := length % window:
-        x = torch.cat([x.narrow(axis, 0, length - rest), x.narrow(axis, -window, window)], axis)
-    return x.unflatten(axis, (-1, window))
+    return with_overlap(x, axis, window).unflatten(axis, (-1, window))
 
 
 def join_windows(x: Tensor, axis: int, length: int) -> Tensor:
     """The inverse of `cut_windows`. A last, flush window gives only what no other covers."""
-    rest, x = length % int(x.shape[axis + 1]), x.flatten(axis, axis + 1)
-    if rest:
-        x = torch.cat([x.narrow(axis, 0, length - rest), x.narrow(axis, -rest, rest)], axis)
+    return without_overlap(x.flatten(axis, axis + 1), axis, int(x.shape[axis + 1]), length)
+
+
+def with_overlap(x: Tensor, axis: int, window: int) -> Tensor:
+    """The axis's windows end to end, so what the last shares with the one before comes twice."""
+    length = int(x.shape[axis])
+    if rest := length % window:
+        last = x.narrow(axis, length - window, window)
+        x = torch.cat([x.narrow(axis, 0, length - rest), last], axis)
+    return x
+
+
+def without_overlap(x: Tensor, axis: int, window: int, length: int) -> Tensor:
+    if rest := length % window:
+        last = x.narrow(axis, length + window - 2 * rest, rest)
+        x = torch.cat([x.narrow(axis, 0, length - rest), last], axis)
     return x

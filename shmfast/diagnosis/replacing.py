@@ -27,7 +27,7 @@ def mark_faulty(recording: Recording, verdicts: Sequence[Verdict], labels: Itera
     spikes go, where their samples are known; those are short, so they need no other channel.
     """
     chosen = {labels} if isinstance(labels, str) else set(labels)
-    if wrong := chosen - set(FAULTS[1:]):
+    if wrong := chosen - {*FAULTS[1:], *(v.label for v in verdicts if v.faulty)}:
         raise ValueError(f"{min(wrong)!r} is not a fault; choose from {', '.join(FAULTS[1:])}")
     healthy = Counter(verdict.rows.start for verdict in verdicts if not verdict.faulty)
     data, removed, spared = recording.data.copy(), [], []

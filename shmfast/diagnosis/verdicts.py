@@ -20,10 +20,12 @@ from shmfast.engines.api import load
 from shmfast.engines.engine import Engine
 from shmfast.extensions import _native
 from shmfast.models.self_test import Singles
-from shmfast.networks.architecture import FAULTS, SEGMENT
+from shmfast.networks.architecture import FAULTS, SEGMENT, HATArchitecture
 from shmfast.recordings.recording import Recording, as_recording
 
 UNKNOWN = "unknown"
+# What a user's HAT may call its class for a channel with no fault.
+HEALTHY = ("normal", "healthy", "ok", "good", "class 1")
 SHIPPED_HAT = Path(__file__).with_name("hat.safetensors")
 
 # Channels handed to the engine at once: enough for its threads, in a few megabytes.
@@ -36,7 +38,7 @@ _SURE = 0.98
 class Verdict:
     channel: str
     start: np.datetime64 | float  # seconds, where the recording has no date
-    label: str  # one of FAULTS, or "unknown"
+    label: str  # one of the HAT's classes, or "unknown"
     probability: float | None  # HAT's; 1 from a check at the recording's own rate; None if unknown
     reason: str  # empty where the verdict is HAT's alone
     rows: slice = field(hash=False)  # of the recording
@@ -46,7 +48,7 @@ class Verdict:
 
     @property
     def faulty(self) -> bool:
-        return self.label not in ("normal", UNKNOWN)
+        return _is_fault(self.label)
 
     def as_json(self) -> dict[str, Any]:
         plain = {
@@ -86,6 +88,15 @@ def hat_engine(model: Engine | PathLike | None, threads: int | None = None) -> E
     return engine
 
 
+def classes_of(engine: Engine) -> tuple[str, ...]:
+    assert isinstance(engine.architecture, HATArchitecture)
+    return engine.architecture.classes
+
+
+def _is_fault(label: str) -> bool:
+    return label.casefold() not in (*HEALTHY, UNKNOWN)
+
+
 @cache
 def _shipped(threads: int | None) -> Engine:
     return hat_engine(SHIPPED_HAT, threads)
@@ -96,6 +107,7 @@ def _judge(
 ) -> Iterator[Verdict]:
     rate, names = recording.rate, recording.names()
     assert rate
+    classes = classes_of(engine)
     start = recording.time_of(rows.start)
 
     def channel(column: int) -> Doubles:
@@ -105,19 +117,24 @@ def _judge(
 
     def first_look(column: int) -> tuple[checks.Finding | None, Singles]:
         x = channel(column)
-        return checks.plain_fault(x, rate), prepared(x, rate)
+        plain = checks.plain_fault(x, rate)
+        return plain if plain and plain.label in classes else None, prepared(x, rate)
 
     plain, inputs = zip(*pool.map(first_look, columns), strict=True)
     doubtful = [n for n, finding in enumerate(plain) if not finding]
     logits = dict(zip(doubtful, engine(np.stack(inputs)[doubtful]), strict=True))
 
     def second_look(n: int) -> tuple[checks.Finding, float]:
-        return (plain[n], 1.0) if plain[n] else _weigh(logits[n], channel(columns[n]), rate)
+        if plain[n]:
+            return plain[n], 1.0
+        if classes == FAULTS:
+            return _weigh(logits[n], channel(columns[n]), rate)
+        return checks.Finding(classes[logits[n].argmax()], ""), float(_softmax(logits[n]).max())
 
     weighed = pool.map(second_look, range(len(columns)))
     for column, hat_input, (finding, probability) in zip(columns, inputs, weighed, strict=True):
         where = None
-        if locate and finding.label not in ("normal", UNKNOWN):
+        if locate and _is_fault(finding.label):
             where = _where(finding, channel(column), hat_input, rate, engine)
         yield Verdict(
             names[column],
@@ -166,7 +183,8 @@ def _where(
     """HAT's view of each segment alone, or the check's own view of what a check found."""
     segments = hat_input.reshape(-1, SEGMENT)
     if not finding.reason:
-        return tuple((1 - _softmax(engine(segments))[:, FAULTS.index("normal")]).tolist())
+        faults = list(map(_is_fault, classes_of(engine)))
+        return tuple((_softmax(engine(segments)) @ faults).tolist())
     edges = np.arange(1, len(segments)) * SEGMENT_SECONDS * rate
     marks = checks.affected(finding, x)
     shares = [part.mean() for part in np.split(marks, edges.astype(int))]

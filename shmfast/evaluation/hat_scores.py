@@ -15,29 +15,30 @@ from shmfast.diagnosis.hours import stretches
 from shmfast.diagnosis.labels import UNLABELLED, labelled_hours
 from shmfast.diagnosis.simulation.faults import inject
 from shmfast.diagnosis.simulation.randomness import Doubles
-from shmfast.diagnosis.verdicts import UNKNOWN, diagnose, hat_engine
+from shmfast.diagnosis.verdicts import UNKNOWN, classes_of, diagnose, hat_engine
 from shmfast.engines.engine import Engine
+from shmfast.models.provenance import rows_seen
 from shmfast.networks.architecture import FAULTS
 from shmfast.recordings.recording import Recording
-
-_VERDICTS = (*FAULTS, UNKNOWN)
 
 
 @dataclass(frozen=True, eq=False)
 class HatScores:
-    """Figures for each class are in the order of FAULTS. No verdict counts as a wrong one."""
+    """Figures for each class are in the order of `classes`. No verdict counts as a wrong one."""
 
     confusion: npt.NDArray[np.int64]  # a row for each true class, and a last column for "unknown"
+    classes: tuple[str, ...] = FAULTS
+    left_out: int = 0  # hours, because the HAT was trained on them
 
     @classmethod
-    def of(cls, pairs: Iterable[tuple[str, str]]) -> HatScores:
+    def of(cls, pairs: Iterable[tuple[str, str]], classes: tuple[str, ...] = FAULTS) -> HatScores:
         """From (true label, verdict) pairs."""
-        confusion = np.zeros((len(FAULTS), len(_VERDICTS)), np.int64)
+        confusion = np.zeros((len(classes), len(classes) + 1), np.int64)
         for truth, verdict in pairs:
-            confusion[FAULTS.index(truth), _VERDICTS.index(verdict)] += 1
+            confusion[classes.index(truth), (*classes, UNKNOWN).index(verdict)] += 1
         if not confusion.any():
             raise ValueError("there is no labelled hour to score")
-        return cls(confusion)
+        return cls(confusion, classes)
 
     @property
     def cases(self) -> npt.NDArray[np.int64]:
@@ -73,34 +74,54 @@ class HatScores:
         return (
             {"accuracy": self.accuracy}
             | {f"macro_{name}": self._macro(values) for name, values in figures.items()}
-            | {name: dict(zip(FAULTS, v.tolist(), strict=True)) for name, v in figures.items()}
-            | {"verdicts": list(_VERDICTS), "confusion": self.confusion.tolist()}
+            | {
+                name: dict(zip(self.classes, v.tolist(), strict=True))
+                for name, v in figures.items()
+            }
+            | {"verdicts": [*self.classes, UNKNOWN], "confusion": self.confusion.tolist()}
+            | {"hours_left_out": self.left_out}
         )
 
     def __str__(self) -> str:
+        verdicts = (*self.classes, UNKNOWN)
+        width = 1 + max(map(len, verdicts))
+
         def line(name: str, counts: Iterable[object], figures: Iterable[object]) -> str:
-            cells = [*(f"{count:>8}" for count in counts), *(f"{x:>10}" for x in figures)]
-            return f"{name:<8}{''.join(cells)}".rstrip()
+            cells = [*(f"{count:>{width}}" for count in counts), *(f"{x:>10}" for x in figures)]
+            return f"{name:<{width}}{''.join(cells)}".rstrip()
 
         columns = self.precision, self.recall, self.f1
-        lines = [line("truth", _VERDICTS, ("precision", "recall", "F1"))]
+        lines = [line("truth", verdicts, ("precision", "recall", "F1"))]
         for n in np.flatnonzero(self.cases):
-            lines.append(line(FAULTS[n], self.confusion[n], (f"{c[n]:.3f}" for c in columns)))
-        lines.append(line("macro", [""] * 8, (f"{self._macro(c):.3f}" for c in columns)))
-        return "\n".join([*lines, f"accuracy {self.accuracy:.3f} on {self.cases.sum()} cases"])
+            lines.append(line(verdicts[n], self.confusion[n], (f"{c[n]:.3f}" for c in columns)))
+        lines.append(
+            line("macro", [""] * len(verdicts), (f"{self._macro(c):.3f}" for c in columns))
+        )
+        lines.append(f"accuracy {self.accuracy:.3f} on {self.cases.sum()} cases")
+        if self.left_out:
+            hours = f"{self.left_out} labelled hour{'s' * (self.left_out > 1)}"
+            lines.append(f"left out: {hours} that this HAT was trained on")
+        return "\n".join(lines)
 
 
 def score_labelled(
     recordings: Iterable[Recording], labels: PathLike, model: Engine | PathLike | None = None
 ) -> HatScores:
+    """Hours that the HAT was trained on are left out, since they would flatter it."""
     engine = hat_engine(model)
-    return HatScores.of(
-        (FAULTS[truth], verdict.label)
-        for hour, classes in labelled_hours(recordings, labels)
-        if (classes != UNLABELLED).any()
-        for truth, verdict in zip(classes, diagnose(hour, engine), strict=True)
-        if truth != UNLABELLED
-    )
+    classes, trained_on = classes_of(engine), engine.metadata.trained_on
+    pairs, left_out = [], 0
+    for hour, truths in labelled_hours(recordings, labels, classes):
+        if (truths == UNLABELLED).all():
+            continue
+        if trained_on and rows_seen(hour, trained_on).mean() > 0.5:
+            left_out += 1
+            continue
+        verdicts = zip(truths, diagnose(hour, engine), strict=True)
+        pairs += [(classes[n], verdict.label) for n, verdict in verdicts if n != UNLABELLED]
+    if left_out and not pairs:
+        raise ValueError("this HAT was trained on every labelled hour; score it on other hours")
+    return replace(HatScores.of(pairs, classes), left_out=left_out)
 
 
 def score_injected(
@@ -111,6 +132,8 @@ def score_injected(
     The untouched hours count once for each seed too, so that all classes weigh the same.
     """
     engine, pairs = hat_engine(model), []
+    if classes_of(engine) != FAULTS:
+        raise ValueError("only the seven faults can be injected; score this HAT with --labels")
     generators = [np.random.default_rng(n) for n in range(whole_number("seeds", seeds, 1, 1000))]
     for hour in (whole.rows(rows) for whole in recordings for rows in stretches(whole)):
         assert hour.rate

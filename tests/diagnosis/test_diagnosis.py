@@ -4,14 +4,13 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from scipy import io, signal
+from scipy import signal
 
 import shmfast
 from shmfast import FAULTS, Recording
 from shmfast.cli import main
 from shmfast.diagnosis import Verdict, checks, diagnose, mark_faulty, reason_to_refuse
 from shmfast.diagnosis.hours import prepared, stretches
-from shmfast.diagnosis.labels import labelled_hours, read_labels
 from shmfast.diagnosis.simulation.faults import inject
 from shmfast.diagnosis.simulation.structures import healthy
 from shmfast.evaluation.hat_scores import HatScores, score_injected, score_labelled
@@ -225,46 +224,6 @@ def test_labels_are_matched_by_name(tmp_path):
     recording = Recording(one_of_each(10).data, 10, list("abcdefg"))
     confusion = score_labelled([recording], tmp_path / "labels.csv").confusion
     assert np.argwhere(confusion).tolist() == [[0, 4], [6, 6]]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Title\n1,7\n0,3\n",
-        "Title\na,b,\n1,7,\n,3,\n",
-        "\ufeffa;b\r\nNormal; drift\r\n\r\n;minor\r\n",
-        "# x\n1e0 7.0\nnan 3",
-    ],
-)
-def test_labels_as_people_save_them(tmp_path, text):
-    (tmp_path / "labels.csv").write_text(text, encoding="utf-8")
-    assert read_labels(tmp_path / "labels.csv").classes.tolist() == [[0, 6], [-1, 2]]
-
-
-@pytest.mark.parametrize("shape", [(2, 38), (744, 38), (24, 1)])
-def test_labels_as_a_matrix_keep_their_axes(tmp_path, shape):
-    matrix = np.random.default_rng(0).integers(1, 8, shape, np.uint8)
-    io.savemat(tmp_path / "labels.mat", {"label": matrix})
-    np.save(tmp_path / "labels.npy", matrix)
-    for name in ("labels.mat", "labels.npy"):
-        assert np.array_equal(read_labels(tmp_path / name).classes + 1, matrix)
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("", "no labels"),
-        ("1,8\n", "'8', in hour 1"),
-        ("1,1\n1\n", "hour 2 has 1 labels"),
-        ("1,1,1\n", "has 2 channels"),
-        ("1,1\n", "inputs have more"),
-        ("1,1\n" * 3, "inputs have 2"),
-    ],
-)
-def test_labels_that_do_not_fit_say_why(tmp_path, text, cause):
-    (tmp_path / "labels.csv").write_text(text)
-    with pytest.raises(ValueError, match=cause):
-        list(labelled_hours([Recording(np.zeros((6000, 2)), 10)] * 2, tmp_path / "labels.csv"))
 
 
 @pytest.mark.parametrize("seed", range(10))

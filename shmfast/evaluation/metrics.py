@@ -102,7 +102,7 @@ class Scorer:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`scores[loss][method]`, for "model", "linear" and "interpolation". Print it for a table."""
+    """`scores[loss][method]`, for the models, "linear" and "interpolation". Prints as a table."""
 
     scores: dict[str, dict[str, Scores]]
     samples: int  # scored, in each channel

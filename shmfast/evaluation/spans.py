@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from shmfast.evaluation.losses import WINDOW
 from shmfast.models.provenance import rows_seen
 from shmfast.models.repair_model import RepairModel
-from shmfast.recordings.recording import Recording, as_recordings
+from shmfast.recordings.recording import Recording
 from shmfast.recordings.samples import Doubles, Mask, runs
 
 _SHORTEST = 64
@@ -25,43 +25,49 @@ class HeldOut(NamedTuple):
     note: str
 
 
-def in_one_order(
-    recordings: Recording | Iterable[Recording], model: RepairModel | None
-) -> list[Recording]:
-    """With their channels in the model's order, or else in the first one's."""
-    if not (given := as_recordings(recordings, "evaluate")):
-        raise TypeError("evaluate takes one or more Recordings: use shmfast.read")
-    like, owner = (model.metadata, "the model") if model else (given[0], "the first recording")
-    count = model.filler().channels if model else given[0].data.shape[1]
+def in_one_order(recordings: Sequence[Recording], models: Iterable[RepairModel]) -> list[Recording]:
+    """With their channels in the first model's order, or else in the first recording's."""
+    model, first = next(iter(models), None), recordings[0]
+    like = model.metadata if model else first
     ordered = []
-    for own in given:
-        columns = own.aligned_columns(count, like.channels, like.units, like.rate, owner)
+    for own in recordings:
+        if model:
+            columns = model.metadata.columns_in(own, model.filler().channels)
+        else:
+            layout = first.data.shape[1], first.channels, first.units, first.rate
+            columns = own.aligned_columns(*layout, "the first recording")
+        if first.channels and own.channels and not like.channels:
+            columns = own.columns_of(first.channels)
         data = own.data[:, columns]
         if own.filled is not None:
             data[own.filled[:, columns]] = np.nan  # an earlier repair's fill is no truth
         names, units = (x and [x[c] for c in columns] for x in (own.channels, own.units))
         known = own.rate or like.rate, names or like.channels, units or like.units
-        ordered.append(Recording(data, *known, own.start))
+        ordered.append(Recording(data, *known, own.start, filters=own.filters))
     return ordered
 
 
-def split(recordings: Sequence[Recording], model: RepairModel | None) -> HeldOut:
-    trained_on = model.metadata.trained_on if model else None
-    used = [rows_seen(recording, trained_on or ()) for recording in recordings]
+def held_out(recordings: Sequence[Recording], models: Mapping[str, RepairModel]) -> HeldOut:
+    """No model is scored on rows that any of them was trained on."""
+    trained_on = [part for model in models.values() for part in model.metadata.trained_on or ()]
+    used = [rows_seen(recording, trained_on) for recording in recordings]
+    subject = "a model" if len(models) > 1 else "the model"
     if as_trained := any(mask.any() for mask in used):
-        note = "The rows that the model was trained on are left out."
-        if model and model.kind != "linear":
+        note = f"The rows that {subject} was trained on are left out."
+        if [model.kind for model in models.values()] != ["linear"]:
             note += " The linear method learns from the same ones."
     else:
         used = [np.arange(len(r.data)) < _FITTED_SHARE * len(r.data) for r in recordings]
         note = f"The linear method learns the first {_FITTED_SHARE:.0%}, and the rest is scored."
-        if model and not trained_on:
-            note += " The model does not record its training data: be sure that this is not it."
+    if unknown := [repr(name) for name, model in models.items() if not model.metadata.trained_on]:
+        note += (
+            f" The training data of {', '.join(unknown)} is unknown: be sure that this is not it."
+        )
     scored = [part for r, mask in zip(recordings, used, strict=True) for part in _parts(r, ~mask)]
     scored = [part for part in scored if len(part.data) >= _SHORTEST]
     if not scored:
         raise ValueError(
-            "the model was trained on all of this; evaluate it on another recording"
+            f"{subject} was trained on all of this; evaluate it on another recording"
             if as_trained
             else f"an evaluation needs {np.ceil(_SHORTEST / (1 - _FITTED_SHARE)):.0f} samples"
         )

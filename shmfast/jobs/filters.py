@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from shmfast.recordings.recording import Recording
+from shmfast.recordings.recording import Filters, Recording
 from shmfast.repairing.whole_recording import repair
 
 Signal = npt.NDArray[np.float64]
@@ -34,7 +34,7 @@ def filtered(
         return recording
     if (rate := recording.rate) is None:
         raise ValueError("--highpass and --resample need the recording's rate; give --rate")
-    ratio = _ratio(rate, resample or rate)
+    filters, ratio = Filters(highpass, resample), _ratio(rate, resample or rate)
     nyquist = min(rate, resample or rate) / 2
     if highpass and not _LOWEST_CUTOFF * rate <= highpass < nyquist:
         raise ValueError(
@@ -42,7 +42,7 @@ def filtered(
             f"{nyquist:g} Hz, not at {highpass:g} Hz"
         )
     if not highpass and ratio == 1:
-        return recording
+        return replace(recording, filters=filters)
 
     size = int((len(recording.data) - 1) * ratio) + 1
     data = np.full((size, recording.data.shape[1]), np.nan, recording.data.dtype)
@@ -54,7 +54,7 @@ def filtered(
         whole = _resampled(whole, ratio)[:size] if ratio != 1 else whole
         data[:, column] = np.where(_mostly(lost, size, ratio), np.nan, whole)
     if ratio == 1:
-        return replace(recording, data=data)
+        return replace(recording, data=data, filters=filters)
 
     filled = recording.filled
     if filled is not None:
@@ -67,6 +67,7 @@ def filtered(
         start=0.0 if recording.start is None and is_timed else recording.start,
         filled=filled,
         other_columns=(),
+        filters=filters,
     )
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from shmfast.base.arguments import checked_labels, checked_rate
 from shmfast.extensions import _native
-from shmfast.recordings.recording import Recording
+from shmfast.models.filter_check import check_filters
+from shmfast.recordings.recording import Filters, Recording
 
 Rule = Literal["none", "standard", "window"]
 
@@ -59,9 +60,18 @@ class Seen:
     samples: int
     start: str | None  # its clock time, in ISO 8601
     marks: tuple[tuple[int, str], ...]  # rows, each with the hash of the samples from there
+    filters: Filters = field(default_factory=Filters)
 
     def __post_init__(self) -> None:
         vars(self)["marks"] = tuple((int(row), str(digest)) for row, digest in self.marks)
+
+    def description(self) -> dict[str, Any]:
+        """Without filters it is what version 1 of the model file holds."""
+        return {k: v for k, v in asdict(self).items() if k != "filters" or any(v.values())}
+
+    @classmethod
+    def described(cls, description: dict[str, Any]) -> Seen:
+        return cls(**description | {"filters": Filters(**description.get("filters", {}))})
 
 
 @dataclass(frozen=True)
@@ -74,7 +84,12 @@ class Metadata:
 
     @property
     def format_version(self) -> int:
-        return 1
+        return 3 if any(part.filters != Filters() for part in self.trained_on or ()) else 1
+
+    @property
+    def filters(self) -> Filters:
+        """Those that the latest training data was read with."""
+        return self.trained_on[-1].filters if self.trained_on else Filters()
 
     def updated(
         self,
@@ -101,10 +116,12 @@ class Metadata:
 
     def columns_in(self, recording: Recording, count: int) -> list[int]:
         """Where a recording has the model's `count` channels, if it is like the training data."""
+        check_filters(recording, self.filters)
         return recording.aligned_columns(count, self.channels, self.units, self.rate, "the model")
 
     def description(self) -> dict[str, Any]:
-        return asdict(self)
+        spans = self.trained_on and [part.description() for part in self.trained_on]
+        return asdict(self) | {"trained_on": spans}
 
     @classmethod
     def described(cls, description: dict[str, Any], sensors: int | None) -> Metadata:
@@ -115,5 +132,5 @@ class Metadata:
             description["units"],
             description["rate"],
             description["scaling"] and Scaling(**description["scaling"]),
-            trained_on and [Seen(**part) for part in trained_on],
+            trained_on and [Seen.described(part) for part in trained_on],
         )

@@ -25,7 +25,7 @@ def seen(recording: Recording) -> Seen:
             marks[row] = f"{_hashes(stretch)[0]:016x}"
     start = recording.start
     dated = isinstance(start, np.datetime64) and recording.rate
-    return Seen(len(data), str(start) if dated else None, tuple(marks.items()))
+    return Seen(len(data), str(start) if dated else None, tuple(marks.items()), recording.filters)
 
 
 def rows_seen(recording: Recording, trained_on: Sequence[Seen]) -> Mask:

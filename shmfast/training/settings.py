@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shmfast.base.arguments import whole_number
-from shmfast.networks.architecture import Gate
+from shmfast.networks.architecture import Gate, TFGFormerArchitecture
 
 _NETWORKS = ("tfgformer", "hat")
 
@@ -25,7 +25,7 @@ class Settings:
     batch: int = _option(4, int, _NETWORKS, "windows, or HAT's hours, in a step")
     device: str = _option("auto", str, _NETWORKS, "cpu, cuda, or auto for a GPU when present")
     seed: int = _option(0, int, _NETWORKS, "seed of the weights and the examples")
-    samples: int = _option(256, int, ("tfgformer",), "samples in a window, a power of two")
+    samples: int = _option(256, int, ("tfgformer",), "samples in a window")
     blocks: int = _option(1, int, ("tfgformer",), "the network's depth")
     gate: Gate = _option("time", str, ("tfgformer",), "the gate's layout, time or channel")  # noqa: RUF009
     frequency_weight: float = _option(0.5, float, ("tfgformer",), "of the spectrum in the loss")
@@ -39,5 +39,6 @@ class Settings:
             raise ValueError(f"the frequency weight must be 0 or more, not {self.frequency_weight}")
         if self.device not in ("auto", "cpu", "cuda"):
             raise ValueError(f"device must be 'auto', 'cpu' or 'cuda', not {self.device!r}")
+        TFGFormerArchitecture(samples=self.samples, blocks=self.blocks, gate=self.gate)
         whole_number("batch", self.batch, 1, 4096)
         whole_number("seed", self.seed, 0, 2**32 - 1)

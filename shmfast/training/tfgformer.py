@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -11,7 +13,9 @@ from torch import Tensor
 
 from shmfast.base.files import PathLike
 from shmfast.models.metadata import Scaling
+from shmfast.networks.reference import reference
 from shmfast.networks.reference.tfgformer import TFGFormer, time_frequency_loss
+from shmfast.networks.weights import Network
 from shmfast.training.checkpoint import checkpoint_path
 from shmfast.training.examples import Batch, Examples, fit_scaling
 from shmfast.training.loop import Budget, Task, chosen_device, fit
@@ -19,14 +23,19 @@ from shmfast.training.settings import Settings
 from shmfast.training.splits import Split
 
 DEFAULT_STEPS = 4000
+LEARNING_RATE, FINE_TUNING_RATE = 8e-3, 2e-3
 
 
 def train_tfgformer(
-    split: Split, settings: Settings, output: PathLike | None = None
+    split: Split, settings: Settings, output: PathLike | None = None, start: Network | None = None
 ) -> tuple[TFGFormer, Scaling]:
-    """The weights that do best on the validation parts. A checkpoint is kept beside `output`."""
+    """The weights that do best on the validation parts. A checkpoint is kept beside `output`.
+
+    `start` is a network to fine-tune. Its weights fit any number of sensors and samples.
+    """
     device, budget = chosen_device(settings.device), Budget.of(settings, DEFAULT_STEPS)
-    model = _untrained(split.training[0].data.shape[1], settings)
+    sensors = split.training[0].data.shape[1]
+    model = _resized(start, sensors, settings.samples) if start else _untrained(sensors, settings)
     training, validation = ([p.data for p in parts] for parts in (split.training, split.validation))
     scaling = fit_scaling(training, settings.samples, split.training[0].names())
     examples = Examples(training, settings.samples, scaling, superposed=0.5)
@@ -40,9 +49,16 @@ def train_tfgformer(
         batch = examples.draw(settings.batch, rng).to(device)
         yield time_frequency_loss(*_output_and_target(model, batch), settings.frequency_weight)
 
-    task = Task(model, losses, lambda: _error(model, checks), learning_rate=8e-3, weight_decay=0.05)
-    fit(task, budget, settings.seed, checkpoint_path(output, settings, [*training, *validation]))
+    rate = FINE_TUNING_RATE if start else LEARNING_RATE
+    task = Task(model, losses, lambda: _error(model, checks), rate, weight_decay=0.05)
+    inputs = [*training, *validation, *(start.weights.values() if start else ())]
+    fit(task, budget, settings.seed, checkpoint_path(output, settings, inputs))
     return model.cpu(), scaling
+
+
+def _resized(start: Network, sensors: int, samples: int) -> TFGFormer:
+    sizes = replace(start.architecture, sensors=sensors, samples=samples)  # type: ignore[call-arg]
+    return cast(TFGFormer, reference(replace(start, architecture=sizes)))
 
 
 def _untrained(sensors: int, settings: Settings) -> TFGFormer:

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import shmfast
 from shmfast import Recording, cli
@@ -131,3 +132,43 @@ def test_the_command_scores_a_hat(tmp_path, capsys):
     assert np.sum(json.loads(capsys.readouterr().out)["confusion"], axis=1)[:2].tolist() == [1, 1]
     assert cli.main([*command, str(DATA / "linear_v2.safetensors")]) == 1
     assert "score a HAT" in capsys.readouterr().err
+
+
+def test_several_models_meet_the_same_losses(linear):
+    class Zeros(torch.nn.Module):
+        def forward(self, x):  # x alone, as the authors' module takes it
+            assert not self.training
+            return x
+
+    def held(x, mask):
+        assert x.shape[1:] == mask.shape[1:] == (1, 6, 128)
+        assert not x[~mask].any()
+        return x.gather(-1, (mask * torch.arange(128)).cummax(-1).values)
+
+    module, reordered = Zeros(), fit_linear(RECORDING.rows(slice(5000)).select("fedcba"))
+    models = {"linear": linear, "reordered": reordered, "zeros": module, "held": held}
+    result = evaluate(RECORDING, models, scattered=0.1, seeds=1, window=128)
+    errors = {name: s.lost["re"].mean for name, s in result.scores["10% lost at random"].items()}
+    assert list(errors) == [*models, "linear (built in)", "interpolation"]
+    assert errors["linear"] == pytest.approx(errors["linear (built in)"])
+    assert errors["linear"] == pytest.approx(errors["reordered"], rel=0.02)
+    assert errors["zeros"] == pytest.approx(1, abs=0.01)
+    assert errors["held"] > errors["interpolation"]
+    assert (result.samples, module.training) == (1000, True)
+    assert "'zeros', 'held' is unknown" in result.note
+
+
+def test_a_module_and_its_engine_score_alike(model, engine):
+    data = Recording(PALISADEN[:1000] / PALISADEN.std())
+    result = evaluate(data, {"module": model, "engine": engine}, dead=1, seeds=1)
+    module, compiled, *_ = result.scores["1 of 6 sensors dead"].values()
+    assert module.lost["re"].mean == pytest.approx(compiled.lost["re"].mean, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [(lambda x, mask: x[0], "must return the shape"), (lambda x, mask: x / mask, "not finite")],
+)
+def test_a_function_that_gives_no_fill_is_named(function, message):
+    with pytest.raises(ValueError, match=f"'mine' .*{message}"):
+        evaluate(RECORDING.rows(slice(1000)), {"mine": function}, seeds=1, window=64)

@@ -21,7 +21,13 @@ _FOR_REPAIR = ("dead", "dead_channels", "scattered", "gaps", "noise")
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_inputs(parser)
     options.add_threads(parser)
-    parser.add_argument("--model", metavar="FILE", help="default: score the linear method alone")
+    parser.add_argument(
+        "--model",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="repeat it to compare several; default: score the linear method alone",
+    )
     parser.add_argument("--seeds", type=int, default=5, help="how many draws (default: 5)")
     parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
 
@@ -44,18 +50,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    model = None if args.model is None else api.load(args.model, threads=args.threads)
+    models = {path: api.load(path, threads=args.threads) for path in args.model}
+    hats = [path for path, model in models.items() if model.kind == "hat"]
     result: Evaluation | HatScores
-    if model and model.kind == "hat":
-        result = _score_hat(args, hat_engine(args.model, args.threads))
-    elif args.labels or args.inject:
-        if model:
-            raise ValueError(f"--labels and --inject score a HAT, and {args.model} is not one")
-        result = _score_hat(args, None)
+    if hats or args.labels or args.inject:
+        if others := [path for path in models if path not in hats]:
+            raise ValueError(f"--labels and --inject score a HAT, and {others[0]} is not one")
+        if len(hats) > 1:
+            raise ValueError("HATs are scored one at a time; give one --model")
+        result = _score_hat(args, hat_engine(hats[0] if hats else None, args.threads))
     else:
         result = evaluate(
             options.read_each(args),
-            model,
+            models if len(models) > 1 else next(iter(models.values()), None),
             dead=args.dead_channels or args.dead,
             scattered=args.scattered,
             gaps=args.gaps,
@@ -65,7 +72,7 @@ def run(args: Namespace) -> None:
     print(json.dumps(result.as_json(), indent=2) if args.json else result)
 
 
-def _score_hat(args: Namespace, hat: Engine | None) -> HatScores:
+def _score_hat(args: Namespace, hat: Engine) -> HatScores:
     from shmfast.evaluation.hat_scores import score_injected, score_labelled
 
     for name in _FOR_REPAIR:

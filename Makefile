@@ -11,13 +11,14 @@ SIDE_BY_SIDE := OMP_WAIT_POLICY=passive pytest
 .PHONY: demo test test-slow soak lint format bench clean
 
 demo: $(DEMO)/installed
+	@echo "Repairing 18 minutes of a timber building's vibration"
 	$(DEMO)/bin/python examples/demo.py build/demo.png
 
 test: $(DEV)/installed
 	$(IN_DEV) $(SIDE_BY_SIDE) -n 2 --dist loadfile
 
-# Needs the programs that .ci/run installs.
-test-slow: $(DEV)/installed build/triton-3.6
+# Needs micromamba, and the programs that .ci/run installs.
+test-slow: $(DEV)/installed build/triton-3.6 build/oldest-python
 	$(IN_DEV) $(SIDE_BY_SIDE) -m "slow and not soak" -n 2 --dist loadgroup --durations=10
 
 soak: $(DEV)/installed
@@ -33,6 +34,7 @@ lint: $(DEV)/installed
 format: $(DEV)/installed
 	$(IN_DEV) ruff format .
 	$(IN_DEV) clang-format -i $(CXX_FILES)
+	$(IN_DEV) python docs/api.py > docs/api.md
 
 bench: $(DEV)/installed
 	$(IN_DEV) pip install --quiet openvino
@@ -49,7 +51,12 @@ $(DEV)/installed: $(NATIVE)
 build/triton-3.6: | $(DEV)/installed
 	$(DEV)/bin/pip install --quiet --no-deps --target $@ triton==3.6.0
 
+build/oldest-python:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge python=3.10
+
 $(DEMO)/installed: $(NATIVE) $(shell find shmfast kernels -name '*.py')
-	$(PYTHON) -m venv $(DEMO)
+	@echo "Making a virtual environment in $(DEMO)"
+	@$(PYTHON) -m venv $(DEMO)
+	@echo "Downloading NumPy, SciPy and matplotlib, and compiling the C++ engine: a minute or two"
 	$(DEMO)/bin/pip install --quiet . matplotlib
 	touch $@

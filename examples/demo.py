@@ -1,7 +1,6 @@
 """Repairs the Palisaden excerpt, prints the error and the speed, and plots the result."""
 
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from matplotlib import mlab
 from matplotlib.figure import Figure
 
 import shmfast
+from shmfast.base.timing import timed
 
 HERE = Path(__file__).parent
 RATE = 20.0
@@ -50,9 +50,8 @@ def plot(truth: Samples, repaired: Samples, lost: npt.NDArray[np.bool_], path: P
 def main(picture: Path) -> None:
     engine = shmfast.load(HERE / "palisaden.safetensors")
     recording = shmfast.read(HERE / "palisaden_damaged.npy", rate=RATE)
-    start = time.perf_counter()
-    fixed = shmfast.repair(recording, engine, estimate_error=False)  # the truth is at hand
-    seconds = time.perf_counter() - start
+    # The truth is at hand, so the error needs no estimate.
+    fixed, seconds = timed(lambda: shmfast.repair(recording, engine, estimate_error=False))
 
     truth, lost = np.load(HERE / "palisaden_truth.npy"), np.isnan(recording.data)
     duration = len(truth) / RATE

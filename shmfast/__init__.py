@@ -48,10 +48,12 @@ __all__ = [
     "write",
 ]
 
+# PyTorch is imported only when one of these is first used.
+_NEED_TORCH = ("TFGFormer", "HAT", "time_frequency_loss")
+
 
 def __getattr__(name: str) -> Any:
-    """These need PyTorch, which is imported only when one of them is first used."""
-    if name not in ("TFGFormer", "HAT", "time_frequency_loss"):
+    if name not in _NEED_TORCH:
         raise AttributeError(f"module 'shmfast' has no attribute {name!r}")
     with needs_extra("torch", f"shmfast.{name}"):
         from shmfast.networks.reference import hat, tfgformer

@@ -71,7 +71,8 @@ class Seen:
 
     @classmethod
     def described(cls, description: dict[str, Any]) -> Seen:
-        return cls(**description | {"filters": Filters(**description.get("filters", {}))})
+        filters = Filters(**description.get("filters", {}))
+        return cls(description["samples"], description["start"], description["marks"], filters)
 
 
 @dataclass(frozen=True)

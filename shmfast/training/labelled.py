@@ -1,9 +1,9 @@
-"""Trains the shipped HAT further, on a user's labelled hours."""
+"""Trains a HAT further, on a user's labelled hours."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -11,12 +11,15 @@ import torch
 
 from shmfast.base.files import PathLike
 from shmfast.diagnosis.hours import prepared
-from shmfast.diagnosis.labels import UNLABELLED, Classes, labelled_hours
+from shmfast.diagnosis.labels import UNLABELLED, Classes, classes_in, labelled_hours, read_labels
 from shmfast.diagnosis.simulation.randomness import Rng
 from shmfast.diagnosis.verdicts import SHIPPED_HAT
+from shmfast.models.metadata import Seen
 from shmfast.models.model_file import read_model
-from shmfast.networks.architecture import FAULTS, SEGMENT
+from shmfast.models.provenance import seen
+from shmfast.networks.architecture import FAULTS, SEGMENT, HATArchitecture
 from shmfast.networks.reference.hat import HAT
+from shmfast.networks.weights import Network
 from shmfast.recordings.recording import Recording
 from shmfast.training.checkpoint import checkpoint_path
 from shmfast.training.hat import hat_task
@@ -36,7 +39,8 @@ class Example(NamedTuple):
 class TrainedHAT(NamedTuple):
     model: HAT
     validation_error: float
-    shipped_error: float  # on the same hours
+    start_error: float | None  # on the same hours, if the starting HAT has these classes
+    trained_on: list[Seen]
 
 
 def train_hat(
@@ -44,10 +48,17 @@ def train_hat(
     labels: PathLike,
     settings: Settings,
     output: PathLike | None = None,
+    start: Network | None = None,
 ) -> TrainedHAT:
-    """Train on the first hours, and keep the weights that do best on the last fifth."""
+    """Train on the first hours, and keep the weights that do best on the last fifth.
+
+    It starts from `start`, or else from the shipped HAT.
+    """
+    start = start or read_model(SHIPPED_HAT).trainable()
+    start_names = cast(HATArchitecture, start.architecture).classes
+    names = _classes(labels, start_names)
     device, budget = chosen_device(settings.device), Budget.of(settings, DEFAULT_STEPS)
-    training, held_out = _split(labelled_hours(recordings, labels))
+    training, held_out, hours = _split(labelled_hours(recordings, labels, names))
     classes = np.array([example.label for example in training])
     # Rare classes are drawn more often than they occur, but not as often as common ones.
     chances = np.bincount(classes)[classes] ** -0.5
@@ -58,42 +69,66 @@ def train_hat(
         for index in rng.choice(len(training), settings.batch, p=chances):
             yield _as_batch(training[index])
         # A few simulated cases keep alive the classes that the labels lack.
-        yield simulated_batch(
-            (settings.seed, int(rng.integers(2**62))), len(training[0].x) // SEGMENT
-        )
+        if names == FAULTS:
+            seed = settings.seed, int(rng.integers(2**62))
+            yield simulated_batch(seed, len(training[0].x) // SEGMENT)
 
-    model = HAT(dropout=0, attention_dropout=0)
-    weights = read_model(SHIPPED_HAT).trainable().weights
-    model.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    model = _with_classes(start, start_names, names)
     checks = _of_each_class(held_out, budget.validation_examples(settings.batch))
     task = hat_task(model.to(device), draw, list(map(_as_batch, checks)), learning_rate=5e-4)
-    shipped_error = task.validate()
-    data = [classes, *(example.x for example in training + held_out)]
+    start_error = task.validate() if names == start_names else None
+    data = [classes, *(example.x for example in training + held_out), *start.weights.values()]
     error = fit(task, budget, settings.seed, checkpoint_path(output, settings, data))
-    return TrainedHAT(model.cpu(), error, shipped_error)
+    return TrainedHAT(model.cpu(), error, start_error, hours)
 
 
-def _split(hours: Iterable[tuple[Recording, Classes]]) -> tuple[list[Example], list[Example]]:
-    by_hour = [
-        [
+def _classes(labels: PathLike, known: tuple[str, ...]) -> tuple[str, ...]:
+    """The starting HAT's classes if they cover the labels, and otherwise the labels' own."""
+    try:
+        read_labels(labels, known)
+    except ValueError:
+        return classes_in(labels)
+    return known
+
+
+def _with_classes(start: Network, old: tuple[str, ...], new: tuple[str, ...]) -> HAT:
+    """A class keeps its weights if the starting HAT has its name, and starts at zero if not."""
+    kept = np.array([[a.casefold() == b.casefold() for a in old] for b in new], np.float32)
+    weights = {
+        name: torch.from_numpy(kept @ array if name.startswith("classifier.") else array)
+        for name, array in start.weights.items()
+    }
+    model = HAT(new, dropout=0, attention_dropout=0)
+    model.load_state_dict(model.state_dict() | weights)
+    return model
+
+
+def _split(
+    hours: Iterable[tuple[Recording, Classes]],
+) -> tuple[list[Example], list[Example], list[Seen]]:
+    """The examples to train on and to validate on, and the hours that they came from."""
+    by_hour, used = [], []
+    for hour, classes in hours:
+        if examples := [
             Example(prepared(x, hour.rate or 0).astype(np.float16), int(label))
             for x, label in zip(hour.data.T, classes, strict=True)
             if label != UNLABELLED
-        ]
-        for hour, classes in hours
-        if (classes != UNLABELLED).any()
-    ]
+        ]:
+            by_hour.append(examples)
+            used.append(seen(hour))
     if len(by_hour) < 2:
         raise ValueError("training HAT needs labels in at least two hours, to validate on the last")
     cut = len(by_hour) - max(1, round(VALIDATION_SHARE * len(by_hour)))
     training, held_out = ([e for hour in p for e in hour] for p in (by_hour[:cut], by_hour[cut:]))
-    return training, held_out
+    return training, held_out, used
 
 
 def _of_each_class(examples: list[Example], count: int) -> list[Example]:
     """About `count` examples, shared equally among the classes, and spread over time."""
-    by_class = [[e for e in examples if e.label == label] for label in range(len(FAULTS))]
-    each = max(2, count // sum(map(bool, by_class)))
+    by_class = [
+        [e for e in examples if e.label == label] for label in sorted({e.label for e in examples})
+    ]
+    each = max(2, count // len(by_class))
     return [e for some in by_class for e in some[:: max(1, len(some) // each)][:each]]
 
 

@@ -35,6 +35,7 @@ class Task(NamedTuple):
     validation_error: Callable[[], float]
     learning_rate: float
     weight_decay: float
+    trained: bool = False  # then the starting weights are kept, unless others do better
 
     def validate(self) -> float:
         self.model.eval()
@@ -82,6 +83,8 @@ def fit(task: Task, budget: Budget, seed: int, checkpoint: Path | None = None) -
     if checkpoint and checkpoint.exists():
         run.restore(checkpoint)
         print(f"resuming at step {run.step}, from {checkpoint}", file=sys.stderr)
+    elif task.trained:
+        _validate(task, run)
     began, saved_at = time.monotonic() - run.seconds, run.seconds
     validating, (soonest, latest) = 0.0, CHECKPOINT_SECONDS
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from shmfast.base.files import PathLike
 from shmfast.models.metadata import Scaling
+from shmfast.networks.architecture import TFGFormerArchitecture
 from shmfast.networks.reference import reference
 from shmfast.networks.reference.tfgformer import TFGFormer, time_frequency_loss
 from shmfast.networks.weights import Network
@@ -50,14 +51,18 @@ def train_tfgformer(
         yield time_frequency_loss(*_output_and_target(model, batch), settings.frequency_weight)
 
     rate = FINE_TUNING_RATE if start else LEARNING_RATE
-    task = Task(model, losses, lambda: _error(model, checks), rate, weight_decay=0.05)
+    task = Task(
+        model, losses, lambda: _error(model, checks), rate, weight_decay=0.05, trained=bool(start)
+    )
     inputs = [*training, *validation, *(start.weights.values() if start else ())]
     fit(task, budget, settings.seed, checkpoint_path(output, settings, inputs))
     return model.cpu(), scaling
 
 
 def _resized(start: Network, sensors: int, samples: int) -> TFGFormer:
-    sizes = replace(start.architecture, sensors=sensors, samples=samples)  # type: ignore[call-arg]
+    sizes = replace(
+        cast(TFGFormerArchitecture, start.architecture), sensors=sensors, samples=samples
+    )
     return cast(TFGFormer, reference(replace(start, architecture=sizes)))
 
 

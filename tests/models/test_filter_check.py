@@ -28,7 +28,7 @@ def test_a_recording_that_does_not_match_is_refused_with_the_options(folder, fil
     recording = shmfast.read(folder / "dead.npy", 40, **filters)
     with pytest.raises(ValueError, match=r"give --highpass 0\.5 --resample 20 "):
         shmfast.repair(recording, folder / "model")
-    with pytest.raises(ValueError, match="highpass=0.5, resample=20"):
+    with pytest.raises(ValueError, match=r"highpass=0\.5, resample=20"):
         shmfast.evaluate(recording, folder / "model")
 
 

@@ -1,4 +1,4 @@
-import dataclasses
+import json
 import subprocess
 import sys
 import time
@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from scipy import io
+from scipy import io, signal
 
 import shmfast
 from shmfast import Recording
@@ -22,7 +22,7 @@ from shmfast.training.settings import Settings
 from shmfast.training.splits import split_by_time
 from shmfast.training.tfgformer import train_tfgformer
 
-from helpers import EXAMPLES
+from helpers import DATA, EXAMPLES
 
 
 @pytest.fixture(autouse=True)
@@ -115,15 +115,30 @@ def test_a_blackout_at_the_end_leaves_something_to_validate_on():
 
 
 def test_the_frequency_weight_changes_what_is_learnt():
-    split, settings = split_by_time([shmfast.read("in.npy")], 64), Settings(steps=2, samples=64)
-    with mock.patch("shmfast.training.tfgformer.fit") as fitted:
-        for weight in (0, 2):
-            train_tfgformer(split, dataclasses.replace(settings, frequency_weight=weight))
-    tasks = [call.args[0] for call in fitted.call_args_list]
-    for task in tasks:
-        task.model.eval()
-    without, weighted = (next(task.losses(np.random.default_rng(0))).item() for task in tasks)
-    assert weighted / without == pytest.approx(3, rel=0.1)  # by Parseval's theorem
+    split = split_by_time([shmfast.read("in.npy")], 64)
+
+    def learnt(weight):
+        settings = Settings(steps=3, samples=64, batch=1, frequency_weight=weight)
+        return train_tfgformer(split, settings)[0].stem.conv.weight
+
+    assert torch.equal(learnt(0), learnt(0))
+    assert not torch.equal(learnt(0), learnt(100))
+
+
+def test_fine_tuning_starts_from_the_file_and_remembers_both_trainings(capsys):
+    np.save("in.npy", np.load(EXAMPLES / "palisaden_truth.npy")[:3000])
+    start = shmfast.load(EXAMPLES / "palisaden.safetensors")
+    assert train(f"--from {EXAMPLES / 'palisaden.safetensors'} --steps 2 --batch 1") == 0
+    assert float(capsys.readouterr().out.splitlines()[1].split()[-1]) < 0.6  # from scratch, 1
+    tuned = shmfast.load("m")
+    assert tuned.architecture == start.architecture
+    assert tuned.metadata.trained_on[:-1] == (start.metadata.trained_on or ())
+
+
+def test_fine_tuning_keeps_the_starting_weights_if_no_others_do_better():
+    task, _, validated = toy_task(iter([0.2, 0.5, 0.4]))
+    assert fit(task._replace(trained=True), Budget(2, None), 0) == 0.2
+    assert torch.equal(task.model[0].weight, validated[0])
 
 
 def test_training_ends_with_the_linear_methods_error_and_advice(folder, capsys):
@@ -135,8 +150,9 @@ def test_training_ends_with_the_linear_methods_error_and_advice(folder, capsys):
     assert sorted(path.name for path in folder.iterdir()) == ["in.npy", "m"]
 
 
-def test_the_linear_method_trains_and_repairs(capsys):
-    assert train("--method linear --rate 20") == 0
+def test_the_linear_method_is_the_default_and_repairs(capsys):
+    assert train("--rate 20") == 0
+    assert shmfast.load("m").kind == "linear"
     assert 0 < float(capsys.readouterr().out.split()[2]) < 0.9
     assert shmfast.repair(shmfast.read("in.npy"), "m").filled.any()
 
@@ -145,7 +161,10 @@ def test_the_linear_method_trains_and_repairs(capsys):
     ("options", "cause"),
     [
         ("--method hat", "--labels"),
-        ("--labels in.npy", "--method hat"),
+        ("--method linear --labels in.npy", "--method hat"),
+        (f"--from {EXAMPLES / 'palisaden.safetensors'} --blocks 2", "--blocks cannot change"),
+        (f"--from {EXAMPLES / 'palisaden.safetensors'} --method linear", "--method tfgformer"),
+        (f"--from {DATA / 'linear_v2.safetensors'}", "this needs a network"),
         ("--method linear --blocks 2", "--blocks does not apply"),
         ("--minutes nan", "minutes must be"),
         ("--frequency-weight -1", "0 or more"),
@@ -207,3 +226,38 @@ def test_hat_trains_on_files_and_labels_in_ipc_shms_layout(folder, capsys):
     assert main(command.split()) == 0
     assert "shipped HAT  0.000" in capsys.readouterr().out
     assert isinstance(shmfast.load("m").module(), HAT)
+
+
+@pytest.mark.slow
+def test_hat_learns_classes_of_ones_own_and_is_not_scored_on_those_hours(folder, capsys):
+    """Both classes are healthy channels to the shipped HAT, and differ in their frequencies."""
+    rng, bands = np.random.default_rng(0), {"deck": (0.3, 1), "cable": (3, 4.5)}
+    (folder / "hours").mkdir()
+    for hour in range(4):
+        filters = [signal.butter(2, band, "bandpass", fs=10) for band in bands.values()]
+        channels = [signal.lfilter(*f, rng.standard_normal(6000)) for f in filters]
+        np.save(folder / "hours" / f"{hour}.npy", np.transpose(channels))
+    (folder / "labels.csv").write_text("deck,cable\n" * 4)
+    (folder / "first.csv").write_text("deck,cable\n" * 3)
+    first = " ".join(f"hours/{hour}.npy" for hour in range(3))
+    command = f"train {first} --rate 10 -o m --labels first.csv --steps 12 --batch 2"
+    assert main(command.split()) == 0
+    assert "this HAT     0.000" in capsys.readouterr().out
+    assert (
+        main(
+            [
+                "evaluate",
+                "hours",
+                "--rate",
+                "10",
+                "--model",
+                "m",
+                "--labels",
+                "labels.csv",
+                "--json",
+            ]
+        )
+        == 0
+    )
+    scores = json.loads(capsys.readouterr().out)
+    assert (scores["confusion"], scores["hours_left_out"]) == ([[1, 0], [0, 1]], 3)

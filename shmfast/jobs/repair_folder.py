@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shmfast.base.errors import needs_extra
-from shmfast.base.files import remove_leftovers
+from shmfast.base.files import lock, naming_path, remove_leftovers
 from shmfast.jobs.repair_file import Job, Outcome, Repairer
 from shmfast.recordings import formats
 from shmfast.recordings.formats import sources
@@ -99,26 +99,41 @@ class Archive:
             output = target / _output_name(name, suffix)
             self.tasks.append(_Task(job, models, str(name), path, output, stamp, diagnosing))
         _check_targets(self.tasks)
+        self.entries = self._finished()
+
+    def run(self, scheduler: str | None, told: Callable[[Entry], None]) -> list[Entry]:
+        """Repair what is left, calling `told` as each file ends. Returns every file's entry."""
+        if len(self.entries) < len(self.tasks) and scheduler is None:
+            Repairer(self.tasks[0].job)  # a bad model fails once, and not for each file
+        self.journal.parent.mkdir(parents=True, exist_ok=True)
+        with self.journal.open("a") as journal:
+            if lock(journal) is False:
+                raise ValueError(f"another run is writing to {self.journal.parent}; wait for it")
+            self.entries = self._finished()  # another run may have ended since the first look
+            left = [task for task in self.tasks if task.name not in self.entries]
+            for folder in {task.target.parent for task in self.tasks}:
+                remove_leftovers(folder)
+            # A kill between an output and its entry must not leave an older entry standing.
+            earlier = _read_journal(self.journal)
+            self._record(Entry(task.name, "not finished") for task in left if task.name in earlier)
+            for entry in _on_cluster(left, scheduler) if scheduler and left else _here(left):
+                self._record([entry])
+                self.entries[entry.name] = entry
+                told(entry)
+        return [self.entries[task.name] for task in self.tasks]
+
+    def _finished(self) -> dict[str, Entry]:
         earlier = _read_journal(self.journal)
-        self.entries = {
+        return {
             task.name: entry
             for task in self.tasks
             if (entry := earlier.get(task.name)) and _is_done(task, entry)
         }
 
-    def run(self, scheduler: str | None, told: Callable[[Entry], None]) -> list[Entry]:
-        """Repair what is left, calling `told` as each file ends. Returns every file's entry."""
-        left = [task for task in self.tasks if task.name not in self.entries]
-        if left and scheduler is None:
-            Repairer(left[0].job)  # a bad model fails once, and not for each file
-        self.journal.parent.mkdir(parents=True, exist_ok=True)
-        with self.journal.open("a") as journal:
-            for entry in _on_cluster(left, scheduler) if scheduler and left else _here(left):
-                # The line break comes first, to end a line that a kill cut short.
-                print("\n" + json.dumps(asdict(entry)), end="", file=journal, flush=True)
-                self.entries[entry.name] = entry
-                told(entry)
-        return [self.entries[task.name] for task in self.tasks]
+    def _record(self, entries: Iterable[Entry]) -> None:
+        with naming_path(self.journal), self.journal.open("a") as journal:
+            # The line break comes first, to end a line that a kill cut short.
+            journal.writelines("\n" + json.dumps(asdict(entry)) for entry in entries)
 
 
 def _absolute(path: str | None) -> str | None:
@@ -181,8 +196,6 @@ def _repairer(job: Job, models: str) -> Repairer:
 def _repair(task: _Task) -> Entry:
     try:
         task.target.parent.mkdir(parents=True, exist_ok=True)
-        for path in formats.written_paths(task.target):
-            remove_leftovers(path)
         repairer = _repairer(task.job, task.models)
         return _entry(task, repairer.run([task.source], task.target, task.diagnosing))
     except Exception as error:  # whatever one file does, the others are finished

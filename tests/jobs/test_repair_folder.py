@@ -89,6 +89,45 @@ def test_no_output_replaces_an_input_or_another_output(capsys):
     assert "would replace that of b.npy" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("_in_this_process")
+def test_a_second_run_on_the_same_folder_is_refused_while_the_first_lasts(capsys, monkeypatch):
+    statuses, repair = [], archive._repair
+
+    def with_a_rival(task):
+        if task.name == "b.npy":
+            statuses.append(main(["repair", "in", "-o", "out", "--missing", "0"]))
+        return repair(task)
+
+    monkeypatch.setattr(archive, "_repair", with_a_rival)
+    assert (main(["repair", "in", "-o", "out"]), statuses) == (0, [1])
+    assert "another run is writing to" in capsys.readouterr().err
+    assert_repaired()
+
+
+@pytest.mark.usefixtures("_in_this_process")
+def test_an_output_of_an_interrupted_run_is_not_taken_for_an_earlier_runs(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    assert main(["repair", "in", "-o", "out"]) == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "_entry", interrupted)
+        assert main(["repair", "in", "-o", "out", "--channels", "1,2"]) == 130
+    assert main(["repair", "in", "-o", "out"]) == 0
+    assert_repaired()
+
+
+@pytest.mark.usefixtures("_in_this_process")
+def test_a_closed_pipe_does_not_stop_the_run(monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        assert main(["repair", "in", "-o", "out", "--report", "out/index.html"]) == 0
+    assert_repaired()
+    assert Path("out/index.html").exists()
+
+
 def crashing_on_b(task):
     if task.name == "b.npy":
         os.kill(os.getpid(), signal.SIGKILL)

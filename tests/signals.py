@@ -19,6 +19,12 @@ def without(truth, lost):
     return np.where(lost, np.nan, truth)
 
 
+def held(truth, lost):
+    """Each lost sample repeats the last measured one."""
+    rows = np.maximum.accumulate(np.where(lost, 0, np.arange(len(truth))[:, None]))
+    return np.take_along_axis(truth, rows, axis=0)
+
+
 def miss(data, truth, lost, spread=SPREAD):
     """The RMS error over lost samples, in standard deviations."""
     return np.sqrt(np.mean(((data - truth) / spread)[lost] ** 2))

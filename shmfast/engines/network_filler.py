@@ -10,6 +10,7 @@ import numpy as np
 from shmfast.extensions import _native
 from shmfast.models.metadata import Scaling
 from shmfast.networks.architecture import Architecture, TFGFormerArchitecture
+from shmfast.recordings.dropouts import ChannelStatistics
 from shmfast.recordings.samples import Doubles, Mask, Samples, mean, runs
 
 
@@ -37,6 +38,10 @@ class NetworkFiller:
         # Both ends of a longer blackout are not always in one window.
         self.longest_gap = sizes.samples // 2 if longest_gap is None else longest_gap
         self.trial_rows = max(2 * sizes.samples, 512)
+        self.usual = ChannelStatistics.unknown(sizes.sensors)
+        if scaling.offsets is not None and scaling.scales is not None:
+            scales = np.array(scaling.scales)
+            self.usual = ChannelStatistics(np.array(scaling.offsets), scales, 1.0 * (scales == 0))
         self._windows = _native.OverlapFiller(
             scaling.scaler(sizes.sensors), sizes.samples, lambda x: network(x, ~np.isnan(x))
         )

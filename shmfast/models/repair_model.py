@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from shmfast.models.metadata import Metadata
+from shmfast.recordings.dropouts import ChannelStatistics
 from shmfast.recordings.samples import Doubles, Samples
 
 
@@ -20,6 +21,7 @@ class Filler(Protocol):
     delay: int  # the most rows that it holds back
     longest_gap: float  # the longest blackout to fill, in rows
     trial_rows: int  # enough rows to measure its error on
+    usual: ChannelStatistics  # of the training data
 
     def preview(self, signal: Samples, columns: Sequence[int]) -> None:
         """Before any block, see where channels that are dead at the start will first be found."""

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
+from shmfast.base.arrays import is_module
 from shmfast.base.files import PathLike
-from shmfast.engines.api import load
+from shmfast.engines.api import compile, load
+from shmfast.models.metadata import Scaling
 from shmfast.models.repair_model import Filler, RepairModel
 from shmfast.recordings.samples import (
     Doubles,
@@ -21,6 +23,9 @@ from shmfast.recordings.samples import (
     run_lengths,
 )
 
+if TYPE_CHECKING:
+    from torch import nn
+
 
 class Block(NamedTuple):
     """Consecutive repaired rows; both arrays are (samples, channels)."""
@@ -30,8 +35,13 @@ class Block(NamedTuple):
     start: int  # the first row's index since the stream began
 
 
-def opened(model: RepairModel | PathLike) -> RepairModel:
-    return load(model) if isinstance(model, str | os.PathLike) else model
+def opened(model: RepairModel | PathLike | nn.Module) -> RepairModel:
+    if is_module(model):
+        engine = compile(cast("nn.Module", model))
+        # A module that does not say how its data was scaled takes the recording's own units.
+        engine.scaling = engine.scaling or Scaling("none")
+        return engine
+    return load(model) if isinstance(model, str | os.PathLike) else cast(RepairModel, model)
 
 
 def gap_in_rows(max_gap: float | None, rate: float | None) -> float | None:
@@ -51,6 +61,7 @@ class BlockRepair:
     def __init__(self, filler: Filler) -> None:
         self._filler, self.longest_gap = filler, filler.longest_gap
         self.channels, self.preview = filler.channels, filler.preview
+        self.usual = filler.usual
         self.delay = max(filler.delay, int(self.longest_gap) if self.longest_gap < math.inf else 0)
         self._restart()
 

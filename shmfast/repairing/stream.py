@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import numpy.typing as npt
 
 from shmfast.base.files import PathLike
 from shmfast.models.repair_model import RepairModel
+from shmfast.recordings.dropouts import DropoutFinder, without_dropouts
 from shmfast.recordings.recording import Recording
-from shmfast.recordings.samples import Samples, chunks
+from shmfast.recordings.samples import Mask, Samples, chunks
 from shmfast.repairing.blocks import Block, BlockRepair, gap_in_rows, opened
 
 
@@ -18,7 +19,8 @@ class Stream:
     """Push blocks of any size, and get the samples that `repair` gives with the same model.
 
     `channels` names the blocks' columns, which are otherwise in the model's order. They, `rate`
-    and `units` are checked against the model as a recording's are. `max_gap` is as in `repair`.
+    and `units` are checked against the model as a recording's are. `max_gap` and `keep_flat` are
+    as in `repair`.
 
     Once n samples have been pushed, at least n - `delay` have come back. Memory does not grow.
     Use a stream from one thread at a time.
@@ -31,6 +33,8 @@ class Stream:
         rate: float | None = None,
         units: Iterable[str] | None = None,
         max_gap: float | None = None,
+        *,
+        keep_flat: bool = False,
     ) -> None:
         if model is None:
             raise ValueError("a stream needs a model, which `shmfast train` makes from a recording")
@@ -43,7 +47,9 @@ class Stream:
         layout = Recording(np.zeros((1, width)), rate, names, labels)
         self._columns = known.columns_in(layout, self._repair.channels)
         self._own_order = np.argsort(self._columns)
-        self.delay = self._repair.delay
+        self._finder = None if keep_flat else DropoutFinder(self._repair.usual)
+        self._recorded = np.empty((0, width))  # the rows that are being repaired, as they came
+        self.delay = self._repair.delay + (self._finder.delay if self._finder else 0)
         self.channels = layout.channels or known.channels
         self.rate = layout.rate or known.rate
         self.units = layout.units or (
@@ -60,22 +66,44 @@ class Stream:
         if self._type is not None:
             raise ValueError("a preview must come before the first block")
         if len(data := self._checked(samples)):
-            self._repair.preview(data, self._columns)
+            data = data[:, self._columns]
+            data = without_dropouts(data, self._repair.usual) if self._finder else data
+            self._repair.preview(data, range(data.shape[1]))
 
     def push(self, block: npt.ArrayLike) -> Block:
         """Take (samples, channels), with NaN where lost, and return the rows that are now final."""
         data = self._checked(block)
         if not len(data):
-            empty = self._joined([self._repair.push(data)])
+            empty = self._joined([self._pushed(data)])
             return empty._replace(data=empty.data.astype(self._type or data.dtype))
         self._type = data.dtype if self._type is None else np.promote_types(self._type, data.dtype)
-        return self._joined([self._repair.push(data[rows, self._columns]) for rows in chunks(data)])
+        return self._joined([self._pushed(data[rows, self._columns]) for rows in chunks(data)])
 
     def finish(self) -> Block:
         """Return the remaining rows. The stream then starts afresh."""
-        block = self._joined([self._repair.finish()])
+        last = [self._repaired(*self._finder.finish())] if self._finder else []
+        block = self._joined([*last, self._restored(self._repair.finish)])
         self._type = None
         return block
+
+    def _pushed(self, rows: Samples) -> Block:
+        return self._repaired(*self._finder.push(rows) if self._finder else (rows, False))
+
+    def _repaired(self, rows: Samples, dropouts: Mask | bool) -> Block:
+        self._recorded = np.concatenate([self._recorded, rows])
+        return self._restored(lambda: self._repair.push(np.where(dropouts, np.nan, rows)))
+
+    def _restored(self, repair: Callable[[], Block]) -> Block:
+        """What was not filled keeps its recorded value. After an error, all starts afresh."""
+        try:
+            block = repair()
+        except BaseException:
+            self._recorded = self._recorded[:0]
+            if self._finder:
+                self._finder.restart()
+            raise
+        recorded, self._recorded = np.split(self._recorded, [len(block.data)])
+        return block._replace(data=np.where(block.filled, block.data, recorded))
 
     def _checked(self, block: npt.ArrayLike) -> Samples:
         array, width = np.asanyarray(block), len(self._columns)

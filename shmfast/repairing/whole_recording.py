@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from shmfast.base.files import PathLike
 from shmfast.models.linear import LinearModel
 from shmfast.models.repair_model import RepairModel
+from shmfast.recordings.dropouts import ChannelStatistics, without_dropouts
 from shmfast.recordings.recording import Recording, as_recording
 from shmfast.recordings.samples import Mask, Samples, chunks, runs
 from shmfast.repairing.blocks import BlockRepair, gap_in_rows, opened
@@ -80,6 +82,7 @@ def repair(
     model: RepairModel | PathLike | None = None,
     max_gap: float | None = None,
     *,
+    keep_flat: bool = False,
     estimate_error: bool = True,
 ) -> Repaired:
     """Return a copy of `recording` with its lost samples filled; `.filled` marks them.
@@ -95,6 +98,15 @@ def repair(
     model = None if model is None else opened(model)
     rate = recording.rate or (model.metadata.rate if model else None)
     longest_gap = gap_in_rows(max_gap, rate)
+    recorded = recording
+    if not keep_flat:
+        usual = None
+        if model:
+            usual = model.filler(longest_gap).usual
+            order = np.argsort(model.metadata.columns_in(recording, len(usual.offsets)))
+            usual = ChannelStatistics(*(part[order] for part in usual))
+        recording = copy(recording)
+        recording.data = without_dropouts(recording.data, usual)
     if model is None and not any(np.isnan(recording.data[r]).any() for r in chunks(recording.data)):
         filled = np.zeros(recording.data.shape, bool)
         return _result(recording, recording.data.copy(), filled, rate, "nothing was lost")
@@ -110,6 +122,8 @@ def repair(
     fixed = _result(recording, data, filled, rate, plan.method)
     fixed.expected_error = {names[column]: error for column, error in errors.items()}
     fixed.unfilled = _unfilled(fixed, plan)
+    if recording.data is not recorded.data:
+        np.copyto(data, recorded.data, where=np.isnan(data))
     return fixed
 
 

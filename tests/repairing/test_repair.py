@@ -136,6 +136,12 @@ def test_stored_rules_wrap_the_engine(model, window, tmp_path, scaling):
     assert relative_error(shmfast.repair(Recording(data), tmp_path / "model").data, expected) < 1e-5
 
 
+def test_a_pytorch_module_takes_the_recordings_own_units(model, window):
+    x, mask = window
+    fixed = shmfast.repair(Recording(np.where(mask, x, np.nan)[0, 0].T), model)
+    assert relative_error(fixed.data, shmfast.compile(model)(x, mask)[0, 0].T) < 1e-5
+
+
 def test_infinities_and_masked_entries_are_lost(palisaden):
     data = damaged(300)
     expected = shmfast.repair(Recording(data), palisaden).data

@@ -10,9 +10,10 @@ import pytest
 import shmfast
 from shmfast import Recording, repair
 from shmfast.models.linear import fit_linear
+from shmfast.recordings import loss_patterns
 from shmfast.repairing.stream import Stream
 
-from signals import PALISADEN, SPREAD, miss, mixed_loss, without
+from signals import PALISADEN, SPREAD, held, miss, mixed_loss, without
 from strategies import given, settings, st
 
 NAMES = list("abcdef")
@@ -142,6 +143,42 @@ def test_gap_markers_are_lost_samples(any_model):
         assert np.array_equal(repair(Recording(marked), any_model).data, expected)
         if any_model:
             assert np.array_equal(next(streamed(Stream(any_model), marked, [99])), expected)
+
+
+@pytest.mark.parametrize("written", ["zeros", "held", "marker", "zeros on an offset"])
+def test_dropouts_are_repaired_as_if_they_were_nan(any_model, written):
+    lost = loss_patterns.gaps(np.random.default_rng(0), TRUTH.shape, 200, 1000)
+    lost[0], lost[1:200, 0] = False, True
+    truth = TRUTH + 981 * SPREAD * (written == "zeros on an offset")
+    numbers = {"held": held(truth, lost), "marker": -9999}.get(written, 0)
+    data = without(np.where(lost, numbers, truth), ~lost & mixed_loss(lost.shape) & (truth > 0.002))
+    fixed = repair(Recording(data), any_model, estimate_error=False)
+    marked = repair(Recording(without(data, lost)), any_model, estimate_error=False)
+    assert fixed.filled[lost].all()
+    assert (fixed.filled != marked.filled).sum() <= 6  # a held value's own sample
+    assert miss(fixed.data, truth, lost) < 1.02 * miss(marked.data, truth, lost)
+    kept = repair(Recording(data), any_model, keep_flat=True, estimate_error=False)
+    assert np.array_equal(kept.data[lost], data[lost])
+    for keep_flat, whole in ((False, fixed), (True, kept)) if any_model else ():
+        result, filled = streamed(Stream(any_model, keep_flat=keep_flat), data, range(0, 3000, 37))
+        assert np.array_equal(result, whole.data)
+        assert np.array_equal(filled, whole.filled)
+
+
+def test_dropouts_that_cannot_be_filled_keep_their_recorded_value(any_model):
+    data = TRUTH.copy()
+    data[:, 2], data[1000:2400] = 0, -9999
+    fixed = repair(Recording(data), any_model, estimate_error=False)
+    assert (fixed.data[1000:2400] == -9999).all()
+    assert not fixed.filled[1000:2400].any()
+    assert fixed.unfilled[-1][:3] == (1000, 2400, None)
+    if any_model:
+        assert miss(fixed.data, TRUTH, fixed.filled) < 0.6
+        assert fixed.filled[:, 2].sum() == 1600
+        assert np.array_equal(next(streamed(Stream(any_model), data, [500, 1500])), fixed.data)
+    else:
+        assert np.array_equal(fixed.data, data)
+        assert fixed.unfilled[0].channel == "3"
 
 
 def test_a_long_blackout_stays_lost_unless_max_gap_allows_it(any_model):

@@ -10,11 +10,12 @@ from shmfast.recordings.recording import Recording, as_recordings
 __all__ = ["LinearModel", "fit_linear"]
 
 
-def fit_linear(recordings: Recording | Iterable[Recording]) -> LinearModel:
+def fit_linear(recordings: Recording | Iterable[Recording], keep_flat: bool = False) -> LinearModel:
     """Fit the linear method to recordings of one structure, which may have lost samples.
 
-    The model keeps their channels, units and rate, and `shmfast.save` writes it.
+    The model keeps their channels, units and rate, and `shmfast.save` writes it. Dropouts that
+    were written as numbers are left out, unless `keep_flat`.
     """
     from shmfast.models.linear.fitting import fit_recordings  # SciPy is slow to import
 
-    return fit_recordings(as_recordings(recordings, "fit_linear"))
+    return fit_recordings(as_recordings(recordings, "fit_linear"), keep_flat)

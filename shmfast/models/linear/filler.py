@@ -38,6 +38,7 @@ class LinearFiller:
         self._model, self._known_baseline = model, baseline
         self.channels, self.longest_gap = model.sensors, longest_gap
         self.name = f"linear, order {model.order}"
+        self.usual = model.usual
 
         def whole_spacings(rows: int) -> int:
             return -(-rows // model.spacing) * model.spacing

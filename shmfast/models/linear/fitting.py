@@ -19,6 +19,7 @@ from shmfast.models.linear.parameters import LONGEST_GAP, MOST_CHANNELS
 from shmfast.models.linear.solver import Factors, Solver
 from shmfast.models.metadata import Metadata
 from shmfast.models.provenance import seen
+from shmfast.recordings.dropouts import repeat_shares, without_dropouts
 from shmfast.recordings.recording import Recording
 from shmfast.recordings.samples import (
     Doubles,
@@ -44,17 +45,30 @@ _FILLED_VALUES = 1 << 15
 _MISSED = 0.85
 
 
-def fit_recordings(recordings: Sequence[Recording]) -> LinearModel:
+def fit_recordings(recordings: Sequence[Recording], keep_flat: bool) -> LinearModel:
     if not recordings:
         raise ValueError("there is no recording to fit on")
     first = recordings[0]
     known = first.data.shape[1], first.channels, first.units, first.rate
     sources = [Signal(r.data, r.aligned_columns(*known, "the first recording")) for r in recordings]
+    if not keep_flat:
+        sources = _without_dropouts(sources)
     fit = Fit(sources, first.rate)
     if not fit.measured.all():
         name = first.names()[int(fit.measured.argmin())]
         raise ValueError(f"channel {name!r} has no measured samples to learn from")
     return replace(fit.model, metadata=Metadata().updated(*known, None, map(seen, recordings)))
+
+
+def _without_dropouts(sources: Sequence[Signal]) -> list[Signal]:
+    """A channel that is flat in every source stays, and is learnt as a constant."""
+    cleaned = [Signal(without_dropouts(data), columns) for data, columns in sources]
+    left = np.any([np.isfinite(data).any(axis=0)[columns] for data, columns in cleaned], axis=0)
+    for (data, columns), source in zip(cleaned, sources, strict=True):
+        if data is not source.data:
+            flat = np.asarray(columns)[~left]
+            data[:, flat] = source.data[:, flat]
+    return cleaned
 
 
 class Fit:
@@ -72,6 +86,7 @@ class Fit:
         parts = [sources[n].data[rows][:, sources[n].columns] for n, rows in excerpts]
         parts = parts or [np.full((1, channels), np.nan)]
         offsets = median(np.concatenate(parts))
+        repeats = np.nan_to_num(repeat_shares(np.concatenate(parts)))
         self.measured = ~np.isnan(offsets)
         offsets, quick = np.nan_to_num(offsets), quick_variances(np.concatenate(parts))
         parts = [without_spikes(part, np.sqrt(quick)) for part in parts]
@@ -104,7 +119,7 @@ class Fit:
             self._covariance(self._products), self._channels, self._choice
         )
         longest_gap = min(max(packet, self._useful_gap(whitening, damaged)), affordable)
-        self.model = LinearModel(whitening, offsets, scales, spacing, longest_gap)
+        self.model = LinearModel(whitening, offsets, scales, spacing, longest_gap, repeats)
 
     @one_thread()
     def without(self, rows: slice) -> LinearModel:

@@ -14,7 +14,7 @@ from shmfast.models.model import Tensors
 from shmfast.models.repair_model import Filler
 from shmfast.models.self_test import TOLERANCES, SelfTest, Singles
 
-_TENSORS = ("whitening", "offsets", "scales")
+_TENSORS = ("whitening", "offsets", "scales", "repeats")
 _SIZES = ("sensors", "order", "spacing", "longest_gap")
 
 
@@ -66,7 +66,7 @@ class LinearModel(Parameters):
         return {"kind": self.kind, "architecture": sizes} | self.metadata.description()
 
     def tensors(self) -> Tensors:
-        return {name: getattr(self, name) for name in _TENSORS}
+        return {name: part for name in _TENSORS if (part := getattr(self, name)) is not None}
 
     @classmethod
     def from_stored(
@@ -74,7 +74,7 @@ class LinearModel(Parameters):
     ) -> LinearModel:
         sizes = description["architecture"]
         model = cls(
-            **{name: tensors[name] for name in _TENSORS},
+            **{name: tensors[name] for name in _TENSORS if name in tensors},
             spacing=sizes["spacing"],
             longest_gap=sizes["longest_gap"],
             metadata=Metadata.described(description, len(tensors["offsets"])),

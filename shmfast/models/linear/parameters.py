@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shmfast.base.arguments import whole_number
+from shmfast.recordings.dropouts import ChannelStatistics
 from shmfast.recordings.samples import Doubles
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class Parameters:
     spacing: int
     # The longest blackout, in samples, that the fill is any good for.
     longest_gap: int
+    # The share of each channel's samples that equal the one before. Older files do not say.
+    repeats: Doubles | None = None
 
     def __post_init__(self) -> None:
         whole_number("the number of channels", self.sensors, 1, MOST_CHANNELS)
@@ -40,6 +43,8 @@ class Parameters:
         side = (max(self.order, 1) + 1) * np.count_nonzero(self.scales)
         shapes = self.whitening.shape, self.offsets.shape, self.scales.shape
         if shapes != ((side, side), (self.sensors,), (self.sensors,)):
+            raise ValueError("the linear model's arrays do not fit each other")
+        if self.repeats is not None and self.repeats.shape != (self.sensors,):
             raise ValueError("the linear model's arrays do not fit each other")
         if not all(np.isfinite(part).all() for part in (self.whitening, self.offsets, self.scales)):
             raise ValueError("the linear model holds numbers that are not finite")
@@ -53,6 +58,11 @@ class Parameters:
         """How many earlier rows predict a row."""
         varying = int(np.count_nonzero(self.scales))
         return len(self.whitening) // varying - 1 if varying else 0
+
+    @property
+    def usual(self) -> ChannelStatistics:
+        repeats = np.nan if self.repeats is None else self.repeats
+        return ChannelStatistics(self.offsets, self.scales, np.where(self.scales, repeats, 1.0))
 
     @cached_property
     def solver(self) -> Solver:

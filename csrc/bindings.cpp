@@ -83,7 +83,7 @@ Array<float> classify(const HatEngine& engine, const Array<float>& x,
   require(x.ndim() == 2 && x.shape(1) % kSegment == 0 &&
           std::max(x.shape(0), x.shape(1)) <= INT_MAX);
   const int batch = x.shape(0), segments = x.shape(1) / kSegment;
-  Array<float> logits({batch, kFaults});
+  Array<float> logits({batch, engine.classes()});
   float* out = logits.mutable_data();
   run_released(seconds,
                [&](Profile* profile) { engine.run(x.data(), batch, segments, out, profile); });
@@ -179,12 +179,9 @@ PYBIND11_MODULE(_native, module) {
       .value("bfloat16", Precision::kBfloat16);
 
   py::class_<TFGFormerEngine>(module, "TFGFormer")
-      .def(py::init([](const NamedArrays& weights, int sensors, int samples, int blocks,
-                       bool gate_on_time, std::pair<int, int> window, int threads,
+      .def(py::init([](const std::vector<int32_t>& sizes, const NamedArrays& weights, int threads,
                        Precision precision) {
-        const TFGFormerSizes sizes{sensors,      samples,      blocks,
-                                   gate_on_time, window.first, window.second};
-        return new TFGFormerEngine(sizes, view(weights), threads, precision);
+        return new TFGFormerEngine(tfgformer_sizes(sizes), view(weights), threads, precision);
       }))
       .def("run", reconstruct, "x"_a, "mask"_a = py::none(), "seconds"_a = py::none())
       .def_property_readonly("isa", &TFGFormerEngine::isa)
@@ -192,8 +189,8 @@ PYBIND11_MODULE(_native, module) {
       .def_property_readonly("threads", &TFGFormerEngine::threads);
 
   py::class_<HatEngine>(module, "Hat")
-      .def(py::init([](const NamedArrays& weights, int threads, Precision precision) {
-        return new HatEngine(view(weights), threads, precision);
+      .def(py::init([](int classes, const NamedArrays& weights, int threads, Precision precision) {
+        return new HatEngine(classes, view(weights), threads, precision);
       }))
       .def("run", classify, "x"_a, "seconds"_a = py::none())
       .def_property_readonly("isa", &HatEngine::isa)

@@ -34,9 +34,9 @@ void TFGFormerEngine::run(Windows windows, int batch, Profile* profile) const {
   if (!all_finite(windows.y, total)) refuse_scale(windows.x, windows.mask, total);
 }
 
-HatEngine::HatEngine(const FoldedWeights& weights, int threads, Precision precision)
+HatEngine::HatEngine(int classes, const FoldedWeights& weights, int threads, Precision precision)
     : isa_(chosen_isa(precision)),
-      model_(pack_hat(weights, isa_.target->tiling, store_)),
+      model_(pack_hat(classes, weights, isa_.target->tiling, store_)),
       runtime_(threads, kHatWorkspaceFloats) {}
 
 void HatEngine::run(const float* x, int batch, int segments, float* logits,
@@ -48,9 +48,9 @@ void HatEngine::run(const float* x, int batch, int segments, float* logits,
   check_prepared(x, batch, size);
   const Runtime::Call call(runtime_, profile);
   call.team().share(batch, [&](size_t index, const Team& team) {
-    isa_.target->classify(team, model_, x + index * size, segments, logits + index * kFaults);
+    isa_.target->classify(team, model_, x + index * size, segments, logits + index * classes());
   });
-  if (!all_finite(logits, size_t{kFaults} * batch)) refuse_scale(x, nullptr, total);
+  if (!all_finite(logits, static_cast<size_t>(batch) * classes())) refuse_scale(x, nullptr, total);
 }
 
 double measure_peak_flops(int threads, Precision precision) {

@@ -13,6 +13,7 @@ namespace shmfast {
 // In each of these, zero threads means one for each CPU that the caller may run on.
 class TFGFormerEngine {
  public:
+  // `sizes` are from tfgformer_sizes, which checks them.
   TFGFormerEngine(const TFGFormerSizes& sizes, const FoldedWeights& weights, int threads,
                   Precision precision = Precision::kFloat32);
 
@@ -33,12 +34,14 @@ class TFGFormerEngine {
 
 class HatEngine {
  public:
-  HatEngine(const FoldedWeights& weights, int threads, Precision precision = Precision::kFloat32);
+  HatEngine(int classes, const FoldedWeights& weights, int threads,
+            Precision precision = Precision::kFloat32);
 
-  // x is (batch, 500 * segments), already prepared, and logits is (batch, 7).
+  // x is (batch, 500 * segments), already prepared, and logits is (batch, classes).
   void run(const float* x, int batch, int segments, float* logits,
            Profile* profile = nullptr) const;
 
+  int classes() const { return model_.classes; }
   const char* isa() const { return isa_.name; }
   int threads() const { return runtime_.threads(); }
   size_t working_bytes() const { return runtime_.working_bytes(); }

@@ -60,6 +60,6 @@ def install(name, prefix):
     return library
 
 
-def stored_export(kind):
-    """An export of format version 1. Its weights repeat, so that it compresses."""
-    return lzma.decompress((DATA / f"{kind}_v1.shmfast.xz").read_bytes())
+def stored_export(kind, version=1):
+    """An export that an earlier release wrote. Its weights repeat, so that it compresses."""
+    return lzma.decompress((DATA / f"{kind}_v{version}.shmfast.xz").read_bytes())

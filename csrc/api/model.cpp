@@ -14,13 +14,10 @@ namespace {
 constexpr int kProbeSegments = 3;
 constexpr double kTolerance = 2e-4;
 
-TFGFormerSizes sizes_in(const NativeFile& file) {
-  const std::vector<int32_t> n = file.values<int32_t>("sizes", 6);
-  // The engine checks them all; these two size what is read before it is made.
-  if (n[0] < 1 || n[0] > kMaxSensors || n[1] < 1 || n[1] > kMaxSamples) {
-    throw damaged("its sizes are outside the accepted limits");
-  }
-  return {n[0], n[1], n[2], n[3] != 0, n[4], n[5]};
+TFGFormerSizes sizes_in(const NativeFile& file) try {
+  return tfgformer_sizes(file.values<int32_t>("sizes"));
+} catch (const std::invalid_argument& error) {
+  throw damaged(error.what());
 }
 
 WindowScaler scaler_in(const NativeFile& file, size_t channels) {
@@ -54,7 +51,10 @@ Description::Description(const NativeFile& file) {
     scaler = scaler_in(file, sizes->sensors);
     if (file.has("channels")) channels = file.strings("channels", sizes->sensors);
     if (file.has("units")) units = file.strings("units", sizes->sensors);
-  } else if (kind != "hat") {
+  } else if (kind == "hat") {
+    classes.assign(std::begin(kFaultNames), std::end(kFaultNames));
+    if (file.has("classes")) classes = file.strings("classes", 2, kMaxClasses);
+  } else {
     throw damaged("its kind of network is unknown");
   }
   rate = file.values<double>("rate", 1)[0];
@@ -73,7 +73,7 @@ size_t Description::probe_inputs() const {
   return sizes ? sizes->sensors * sizes->samples : kProbeSegments * kSegment;
 }
 
-size_t Description::probe_outputs() const { return sizes ? probe_inputs() : kFaults; }
+size_t Description::probe_outputs() const { return sizes ? probe_inputs() : classes.size(); }
 
 Model::Model(const NativeFile& file, int threads) : description_(file) {
   chosen_isa();  // its error is the caller's, and any later one the file's
@@ -81,7 +81,7 @@ Model::Model(const NativeFile& file, int threads) : description_(file) {
     if (description_.sizes) {
       tfgformer_.emplace(*description_.sizes, file.weights(), threads);
     } else {
-      hat_.emplace(file.weights(), threads);
+      hat_.emplace(description_.classes.size(), file.weights(), threads);
     }
   } catch (const std::invalid_argument& error) {
     throw damaged(error.what());
@@ -94,6 +94,8 @@ Model::Model(const NativeFile& file, int threads) : description_(file) {
   info_.units = pointers_to(description_.units, units_);
   info_.instruction_set = hat_ ? hat_->isa() : tfgformer_->isa();
   info_.threads = hat_ ? hat_->threads() : tfgformer_->threads();
+  info_.classes = description_.classes.size();
+  info_.class_names = pointers_to(description_.classes, class_names_);
 }
 
 void Model::self_test() const {
@@ -152,9 +154,20 @@ void Model::reconstruct(const double* signal, size_t count, size_t channels,
   filler.finish(repaired + written * channels);
 }
 
-void Model::classify(const double* samples, size_t count, double rate,
-                     double* probabilities) const {
+bool Model::has_own_classes() const {
+  const std::vector<std::string>& names = description_.classes;
+  return hat_ &&
+         !std::equal(names.begin(), names.end(), std::begin(kFaultNames), std::end(kFaultNames));
+}
+
+void Model::classify(const double* samples, size_t count, double rate, double* probabilities,
+                     size_t capacity) const {
   if (!hat_) throw std::invalid_argument("this model is a TFGFormer; naming faults needs a HAT");
+  const size_t classes = info_.classes;
+  if (capacity < classes) {
+    throw std::invalid_argument("probabilities has room for " + std::to_string(capacity) +
+                                " classes, and needs " + std::to_string(classes));
+  }
   const size_t segments = prepared_length(count, rate) / kSegment;
   if (segments < 1 || segments > kMaxSegments) {
     throw std::invalid_argument("HAT takes 50 s to 14 hours, not " +
@@ -162,13 +175,13 @@ void Model::classify(const double* samples, size_t count, double rate,
   }
   std::vector<float> prepared(segments * kSegment);
   prepare_for_hat(samples, count, rate, prepared.data());
-  float logits[kFaults];
+  float logits[kMaxClasses];
   hat_->run(prepared.data(), 1, segments, logits);
 
-  const double largest = *std::max_element(logits, logits + kFaults);
+  const double largest = *std::max_element(logits, logits + classes);
   double sum = 0;
-  for (int i = 0; i < kFaults; ++i) sum += probabilities[i] = std::exp(logits[i] - largest);
-  for (int i = 0; i < kFaults; ++i) probabilities[i] /= sum;
+  for (size_t i = 0; i < classes; ++i) sum += probabilities[i] = std::exp(logits[i] - largest);
+  for (size_t i = 0; i < classes; ++i) probabilities[i] /= sum;
 }
 
 }  // namespace shmfast

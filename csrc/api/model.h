@@ -9,6 +9,10 @@
 
 namespace shmfast {
 
+// The classes of a HAT whose export names none.
+constexpr const char* kFaultNames[SHMFAST_FAULT_COUNT] = {"normal", "missing", "minor", "outlier",
+                                                          "square", "trend",   "drift"};
+
 // All of a native export but its weights, checked.
 struct Description {
   explicit Description(const NativeFile& file);
@@ -16,9 +20,9 @@ struct Description {
   std::optional<TFGFormerSizes> sizes;  // none for HAT
   std::optional<WindowScaler> scaler;
   double rate = 0;
-  std::vector<std::string> channels, units;
+  std::vector<std::string> channels, units, classes;
 
-  // As in shmfast/self_test.py.
+  // As in shmfast/models/self_test.py.
   std::vector<float> pattern;
   std::vector<uint32_t> indices;
   std::vector<float> expected;
@@ -36,16 +40,19 @@ class Model {
   void self_test() const;
 
   const shmfast_info& info() const { return info_; }
+  // Whether it is a HAT whose classes are not those of shmfast_fault.
+  bool has_own_classes() const;
 
   OverlapFiller filler(size_t channels) const;
   void reconstruct(const double* signal, size_t count, size_t channels, double* repaired) const;
-  void classify(const double* samples, size_t count, double rate, double* probabilities) const;
+  void classify(const double* samples, size_t count, double rate, double* probabilities,
+                size_t capacity) const;
 
  private:
   Description description_;
   std::optional<TFGFormerEngine> tfgformer_;
   std::optional<HatEngine> hat_;
-  std::vector<const char*> channel_names_, units_;
+  std::vector<const char*> channel_names_, units_, class_names_;
   shmfast_info info_{};
 };
 

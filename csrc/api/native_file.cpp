@@ -8,8 +8,8 @@ namespace {
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(NativeHeader) == 24);
 
 constexpr std::string_view kMagic = "\x89SHMFAST";
-constexpr uint32_t kVersion = 1;
-// The largest network, of 24 blocks, takes 29 MB in 1,400 records.
+constexpr uint32_t kVersion = 2;
+// The largest network, of 24 blocks with 4 layers each, takes 51 MB in 1,900 records.
 constexpr uint64_t kMaxSize = 64 << 20;
 constexpr size_t kMaxRecords = 10000;
 constexpr size_t kAlignment = 8;
@@ -70,16 +70,17 @@ std::string_view NativeFile::record(const std::string& name) const {
   return found == records_.end() ? std::string_view() : found->second;
 }
 
-std::vector<std::string> NativeFile::strings(const std::string& name, size_t count) const {
+std::vector<std::string> NativeFile::strings(const std::string& name, size_t fewest,
+                                             size_t most) const {
   std::vector<std::string> strings;
   for (std::string_view rest = record(name); !rest.empty();) {
     const size_t end = rest.find('\0');
     if (end == rest.npos) throw damaged("'" + name + "' ends within a string");
-    if (strings.size() == count) throw damaged("'" + name + "' has too many values");
+    if (strings.size() == most) throw damaged("'" + name + "' has too many values");
     strings.emplace_back(rest.substr(0, end));
     rest.remove_prefix(end + 1);
   }
-  return counted(name, std::move(strings), count);
+  return strings.size() < fewest ? counted(name, std::move(strings), fewest) : strings;
 }
 
 FoldedWeights NativeFile::weights() const {

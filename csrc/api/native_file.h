@@ -43,7 +43,10 @@ class NativeFile {
   std::vector<T> values(const std::string& name, size_t count) const {
     return counted(name, values<T>(name), count);
   }
-  std::vector<std::string> strings(const std::string& name, size_t count) const;
+  std::vector<std::string> strings(const std::string& name, size_t fewest, size_t most) const;
+  std::vector<std::string> strings(const std::string& name, size_t count) const {
+    return strings(name, count, count);
+  }
 
   bool has(const std::string& name) const { return records_.count(name); }
 

@@ -16,7 +16,7 @@ struct shmfast_stream : shmfast::OverlapFiller {};
 namespace shmfast {
 namespace {
 
-static_assert(SHMFAST_FAULT_COUNT == kFaults);
+static_assert(SHMFAST_MAX_CLASSES == kMaxClasses);
 
 // Fixed, so that running out of memory can be reported too.
 thread_local char error_message[1024];
@@ -154,18 +154,28 @@ shmfast_status shmfast_stream_finish(shmfast_stream* stream, double* repaired, s
 
 void shmfast_stream_free(shmfast_stream* stream) { delete stream; }
 
-shmfast_status shmfast_classify(const shmfast_model* model, const double* samples, size_t count,
-                                double rate, double probabilities[SHMFAST_FAULT_COUNT]) {
+shmfast_status shmfast_class_probabilities(const shmfast_model* model, const double* samples,
+                                           size_t count, double rate, double* probabilities,
+                                           size_t capacity) {
   return guarded([&] {
     require(model, "model");
     require(samples, "samples");
     require(probabilities, "probabilities");
-    model->classify(samples, count, rate, probabilities);
+    model->classify(samples, count, rate, probabilities, capacity);
   });
 }
 
+shmfast_status shmfast_classify(const shmfast_model* model, const double* samples, size_t count,
+                                double rate, double probabilities[SHMFAST_FAULT_COUNT]) {
+  // Even if other classes fitted, the caller would read them as the seven faults.
+  if (model && model->has_own_classes()) {
+    return fail(SHMFAST_ERROR_ARGUMENT, nullptr,
+                "this HAT has classes of its own; call shmfast_class_probabilities");
+  }
+  return shmfast_class_probabilities(model, samples, count, rate, probabilities,
+                                     SHMFAST_FAULT_COUNT);
+}
+
 const char* shmfast_fault_name(int fault) {
-  constexpr const char* kNames[kFaults] = {"normal", "missing", "minor", "outlier",
-                                           "square", "trend",   "drift"};
-  return fault >= 0 && fault < kFaults ? kNames[fault] : nullptr;
+  return fault >= 0 && fault < SHMFAST_FAULT_COUNT ? kFaultNames[fault] : nullptr;
 }

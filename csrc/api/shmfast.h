@@ -47,6 +47,8 @@ typedef struct shmfast_info {
   const char* const* units;         /* likewise */
   const char* instruction_set;      /* "avx512", "avx2", "baseline" or "neon" */
   int threads;
+  size_t classes;                 /* HAT's, from 2 to SHMFAST_MAX_CLASSES; 0 for TFGFormer */
+  const char* const* class_names; /* `classes` UTF-8 strings; NULL for TFGFormer */
 } shmfast_info;
 
 /* Loads what `shmfast export --format native` wrote, and runs its self-test. `threads` is up to
@@ -93,6 +95,16 @@ void shmfast_stream_free(shmfast_stream* stream);
 
 /* HAT */
 
+#define SHMFAST_MAX_CLASSES 64
+
+/* Gives the probability of each of the model's classes, in the order of its class_names, for one
+ * channel's raw samples at `rate` Hz. It takes 50 s to 14 hours, at 10 Hz or more; HAT is made for
+ * one hour. `probabilities` has room for `capacity` values; too few is an error. */
+shmfast_status shmfast_class_probabilities(const shmfast_model* model, const double* samples,
+                                           size_t count, double rate, double* probabilities,
+                                           size_t capacity);
+
+/* The classes of a HAT that was not given its own. */
 typedef enum shmfast_fault {
   SHMFAST_NORMAL,
   SHMFAST_MISSING,
@@ -104,8 +116,8 @@ typedef enum shmfast_fault {
   SHMFAST_FAULT_COUNT
 } shmfast_fault;
 
-/* Gives the probability of each shmfast_fault for one channel's raw samples at `rate` Hz. It takes
- * 50 s to 14 hours, at 10 Hz or more; HAT is made for one hour. */
+/* shmfast_class_probabilities for a HAT whose classes are those of shmfast_fault. With any other
+ * HAT it returns SHMFAST_ERROR_ARGUMENT, and writes nothing. */
 shmfast_status shmfast_classify(const shmfast_model* model, const double* samples, size_t count,
                                 double rate, double probabilities[SHMFAST_FAULT_COUNT]);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <stdexcept>
 
 #include "networks/weight_store.h"
 
@@ -65,8 +66,12 @@ FirstLayer first_layer(const FoldedWeights& folded, int tile, int pitch, WeightS
 
 }  // namespace
 
-Hat pack_hat(const FoldedWeights& folded, Tiling tiling, WeightStore& store) {
+Hat pack_hat(int classes, const FoldedWeights& folded, Tiling tiling, WeightStore& store) {
+  if (classes < 2 || classes > kMaxClasses) {
+    throw std::invalid_argument("HAT has 2 to " + std::to_string(kMaxClasses) + " classes");
+  }
   Hat model;
+  model.classes = classes;
   model.table_pitch = (kSegment + tiling.token_tile - 1) / tiling.token_tile * tiling.token_tile;
   model.first = first_layer(folded, tiling.token_tile, model.table_pitch, store);
   for (int n = 0; n < kHatLayers; ++n) {
@@ -74,7 +79,7 @@ Hat pack_hat(const FoldedWeights& folded, Tiling tiling, WeightStore& store) {
     model.global[n] = encoder_layer(folded, "global_encoder." + std::to_string(n), tiling, store);
   }
   model.positions = store.copy(folded, "positions", kMaxSegments * kHatWidth);
-  model.classifier = store.plain(folded, "classifier", kHatWidth, kFaults);
+  model.classifier = store.plain(folded, "classifier", kHatWidth, classes);
   return model;
 }
 

@@ -35,6 +35,7 @@ struct FirstLayer {
 };
 
 struct Hat {
+  int classes;
   int table_pitch;  // a segment, padded to whole tiles
   FirstLayer first;
   EncoderLayer local[kHatLayers], global[kHatLayers];
@@ -50,6 +51,7 @@ constexpr size_t kHatWorkspaceFloats = kEncoderFloats + kMaxSegments * kHatWidth
 class WeightStore;
 struct FoldedWeights;
 
-Hat pack_hat(const FoldedWeights& folded, Tiling tiling, WeightStore& store);
+// Throws if the number of classes is not accepted, or the weights do not match it.
+Hat pack_hat(int classes, const FoldedWeights& folded, Tiling tiling, WeightStore& store);
 
 }  // namespace shmfast

@@ -32,11 +32,11 @@ inline void classify(const Team& team, const Hat& model, const float* x, int seg
 
   float summary[kHatWidth];
   pool(sequence, summary);
-  for (int fault = 0; fault < kFaults; ++fault) {
-    float sum = model.classifier.bias[fault];
+  for (int n = 0; n < model.classes; ++n) {
+    float sum = model.classifier.bias[n];
     for (int f = 0; f < kHatWidth; ++f)
-      sum += summary[f] * model.classifier.weight[f * kFaults + fault];
-    logits[fault] = sum;
+      sum += summary[f] * model.classifier.weight[f * model.classes + n];
+    logits[n] = sum;
   }
 }
 

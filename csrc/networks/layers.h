@@ -3,6 +3,12 @@
 
 namespace shmfast {
 
+// Arrays are padded to whole vectors of any instruction set.
+constexpr int kWidestVector = 16;
+
+// Every matmul's row count is a multiple of this, and its depth is at least this.
+constexpr int kRowStep = 4;
+
 // For paired products, a weight is stored over its input's and its output's gain.
 struct Balance {
   const float *input_gains, *output_gains;

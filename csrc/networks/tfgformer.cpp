@@ -1,5 +1,6 @@
 #include "networks/tfgformer.h"
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
@@ -8,17 +9,15 @@
 namespace shmfast {
 namespace {
 
-bool power_of_two(int n, int low, int high) { return n >= low && n <= high && (n & (n - 1)) == 0; }
+bool within(int n, int low, int high) { return n >= low && n <= high; }
 
-int checked_rows(const TFGFormerSizes& sizes) {
-  if (sizes.sensors >= 2 && sizes.sensors <= kMaxSensors && sizes.blocks >= 1 &&
-      sizes.blocks <= kMaxBlocks && power_of_two(sizes.samples, 64, kMaxSamples) &&
-      power_of_two(sizes.window_samples, 16, sizes.samples) && sizes.window_rows >= 1) {
-    const int rows = sizes.sensors + sizes.sensors % 2;
-    if (rows % sizes.window_rows == 0) return rows;
-  }
-  throw std::invalid_argument("TFGFormer's sizes are outside the accepted limits");
+bool is_fft_length(int length, int low, int high, int step) {
+  if (!within(length, low, high) || length % step) return false;
+  while (length % first_radix(length) == 0) length /= first_radix(length);
+  return length == 1;
 }
+
+size_t rounded_up(size_t n, size_t step) { return (n + step - 1) / step * step; }
 
 Roots roots(int count, WeightStore& store) {
   return {count, store.table(2 * count, [&](int i) {
@@ -27,13 +26,27 @@ Roots roots(int count, WeightStore& store) {
           })};
 }
 
+// Each stage sorts frequencies by their lowest digit. That of radix 4 works as two of radix 2.
+int16_t place_of(int frequency, int length) {
+  if (length == 1) return 0;
+  const int radix = length % 2 ? first_radix(length) : 2, part = length / radix;
+  return frequency % radix * part + place_of(frequency / radix, part);
+}
+
 FourierTables fourier_tables(int rows, int samples, WeightStore& store) {
   const int odd = rows >> __builtin_ctz(rows), half = odd / 2 + 1, padded = half + 4;
   const auto angle = [&](int i) { return 2 * M_PI * (i / half * (i % half) % odd) / odd; };
-  return {roots(samples, store),
-          roots(rows, store),
-          {odd, store.table(padded * half, [&](int i) { return std::cos(angle(i)); }),
-           store.table(padded * half, [&](int i) { return std::sin(angle(i)); })}};
+  FourierTables tables{roots(samples, store),
+                       roots(rows, store),
+                       {odd, store.table(padded * half, [&](int i) { return std::cos(angle(i)); }),
+                        store.table(padded * half, [&](int i) { return std::sin(angle(i)); })},
+                       {}};
+  for (int k = 0; k <= samples / 2; ++k) {
+    tables.bins[k] = {place_of(k, samples), place_of((samples - k) % samples, samples)};
+  }
+  std::sort(tables.bins, tables.bins + samples / 2 + 1,
+            [](BinPlaces a, BinPlaces b) { return a.positive < b.positive; });
+  return tables;
 }
 
 struct Packer {
@@ -50,16 +63,16 @@ struct Packer {
     return store.plain(folded, name, inputs, outputs);
   }
 
-  TransformerWeights transformer(const std::string& block) const {
+  TransformerWeights transformer(const std::string& block, int layers) const {
     constexpr int kPatch = kPatchRows * kPatchRow;
-    TransformerWeights result;
+    TransformerWeights result{};
     const Layer in = find_layer(folded, block + "patch_in", kPatch, kTokenWidth);
     for (int r = 0; r < kPatchRows; ++r) {
       result.patch_in[r] = store.linear(
           {in.weight + r * kPatchRow * kTokenWidth, r ? nullptr : in.bias, kPatchRow, kTokenWidth},
           tiling.panel, tiling);
     }
-    for (int n = 0; n < kTokenLayers; ++n) {
+    for (int n = 0; n < layers; ++n) {
       const std::string layer = block + "layers." + std::to_string(n) + ".";
       result.layers[n] = {plain(layer + "position", 9, kTokenWidth),
                           packed(layer + "qkv", kTokenWidth, 3 * kTokenWidth),
@@ -148,19 +161,62 @@ struct Packer {
   }
 
   BlockWeights block(const std::string& name, const TFGFormerSizes& sizes) const {
-    return {transformer(name), spectral(name, sizes.window_rows * sizes.window_samples),
-            gate(name + "gate.", sizes.gate_on_time)};
+    BlockWeights result{};
+    if (sizes.has_transformer) result.transformer = transformer(name, sizes.layers);
+    if (sizes.has_spectral) {
+      result.spectral = spectral(name, sizes.window_rows * sizes.window_samples);
+    }
+    if (sizes.has_gate) result.gate = gate(name + "gate.", sizes.gate_on_time);
+    result.global_skip = store.copy(folded, name + "global_skip", kWidth);
+    result.local_skip = store.copy(folded, name + "local_skip", kWidth);
+    return result;
   }
 };
 
+// The most room that a block's parts need, one after another.
+size_t wide_floats(const TFGFormer& model) {
+  const TFGFormerSizes& sizes = model.sizes;
+  const size_t token_rows = model.rows / kPatchRows, margin = model.qkv_margin;
+  const size_t tokens = token_rows * model.token_pitch;
+  const size_t qkv = tokens + (token_rows + 1) * margin;
+  const size_t spectrum = rounded_up(model.rows, sizes.window_rows) *
+                          (rounded_up(sizes.samples, sizes.window_samples) + kSpareBins);
+  const size_t positions = static_cast<size_t>(model.rows) * sizes.samples;
+  return std::max(
+      {(2 * tokens + 3 * qkv) * kTokenWidth, spectrum * kWidth, positions * kDenseWidth});
+}
+
 }  // namespace
+
+TFGFormerSizes tfgformer_sizes(std::vector<int32_t> n) {
+  if (n.size() == 6) n.insert(n.end(), {1, 2, 3, 2, true, true, true});
+  if (n.size() == 13) {
+    const TFGFormerSizes sizes{
+        n[0], n[1],       n[2],       n[3] != 0, n[4], n[5], {n[6], n[7], n[8]},
+        n[9], n[10] != 0, n[11] != 0, n[12] != 0};
+    const auto is_dilation = [](int dilation) { return within(dilation, 1, kMaxDilation); };
+    if (within(sizes.sensors, 2, kMaxSensors) && within(sizes.blocks, 1, kMaxBlocks) &&
+        is_fft_length(sizes.samples, 64, kMaxSamples, kPatchSamples) &&
+        is_fft_length(sizes.window_samples, 8, sizes.samples, 2) &&
+        within(sizes.window_rows, 1, rounded_up(sizes.sensors, kPatchRows)) &&
+        within(sizes.layers, 1, kMaxTokenLayers) &&
+        std::all_of(sizes.dilations, sizes.dilations + kHeads, is_dilation)) {
+      return sizes;
+    }
+  }
+  throw std::invalid_argument("TFGFormer's sizes are outside the accepted limits");
+}
 
 TFGFormer pack_tfgformer(const TFGFormerSizes& sizes, const FoldedWeights& folded, Tiling tiling,
                          WeightStore& store) {
   const Packer packer{folded, tiling, store};
   TFGFormer model{};
   model.sizes = sizes;
-  model.rows = checked_rows(sizes);
+  model.rows = rounded_up(sizes.sensors, kPatchRows);
+  model.token_pitch = rounded_up(sizes.samples / kPatchSamples, kWidestVector);
+  // As far as the widest head looks, and as far as a matmul's last rows reach past the tokens.
+  model.qkv_margin =
+      std::max(*std::max_element(sizes.dilations, sizes.dilations + kHeads), kRowStep - 1);
   model.fourier = fourier_tables(sizes.window_rows, sizes.window_samples, store);
   model.stem = packer.plain("stem", 9, kWidth);
   for (int n = 0; n < sizes.blocks; ++n) {
@@ -169,14 +225,13 @@ TFGFormer pack_tfgformer(const TFGFormerSizes& sizes, const FoldedWeights& folde
   model.head_norm = store.affine(folded, "head.norm", kWidth);
   model.head = packer.plain("head.conv", 9 * kWidth, 1);
 
-  // Maps are powers of two long; the stagger keeps the same place in each out of one cache set.
+  // Where maps are powers of two long, this keeps the same place in each out of one cache set.
   constexpr size_t kStagger = 21 * 16;
   const size_t positions = static_cast<size_t>(model.rows) * sizes.samples;
   auto& at = model.workspace;
   at.g = at.f + positions * kWidth + kStagger;
   at.wide = at.g + positions * kWidth + kStagger;
-  at.dense_sums = at.wide + positions * kDenseWidth +
-                  (model.rows / kPatchRows + 1) * kQkvMargin * 3 * kTokenWidth;
+  at.dense_sums = at.wide + wide_floats(model);
   at.end = at.dense_sums + sizes.samples / kWinogradOutputs * kDenseWidth;
   return model;
 }

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "networks/layers.h"
 #include "networks/sizes.h"
@@ -16,19 +17,22 @@ struct TFGFormerSizes {
   int sensors, samples, blocks;
   bool gate_on_time;
   int window_rows, window_samples;
+  int dilations[kHeads], layers;
+  bool has_spectral, has_gate, has_transformer;
 };
+
+// From the members as numbers, in order. The first six alone mean the published network's others.
+// Throws if the sizes are not accepted.
+TFGFormerSizes tfgformer_sizes(std::vector<int32_t> numbers);
 
 struct TokenLayer {
   Linear position;  // (9 taps, 96), with the identity in the centre tap
   Linear qkv, projection, mlp_in, mlp_out;
 };
 
-// Tokens of zeros around each row of q, k and v: as far as the widest head looks.
-constexpr int kQkvMargin = kHeads;
-
 struct TransformerWeights {
   Linear patch_in[kPatchRows];  // the first has the bias
-  TokenLayer layers[kTokenLayers];
+  TokenLayer layers[kMaxTokenLayers];
   Linear patch_out;
 };
 
@@ -53,11 +57,27 @@ struct OddDft {
   const float *cosine, *sine;  // length / 2 + 1 square, with spare rows to fill a matmul tile
 };
 
+// The radix of the first stage of an FFT of this length. Static, so that each instruction set keeps
+// its own copy.
+static constexpr int first_radix(int length) {
+  return length % 4 == 0 ? 4 : length % 2 == 0 ? 2 : length % 3 == 0 ? 3 : 5;
+}
+
+// Where the FFT along time leaves a frequency, and where it leaves the negative of it.
+struct BinPlaces {
+  int16_t positive, negative;
+};
+
 // For one window.
 struct FourierTables {
   Roots time, sensors;
-  OddDft odd;  // of the odd factor in sensors.count
+  OddDft odd;                           // of the odd factor in sensors.count
+  BinPlaces bins[kMaxSamples / 2 + 1];  // a real signal's frequencies, in storage order
 };
+
+// Each row of the spectrum has this many spare bins, so that one bin's rows fall in different cache
+// sets.
+constexpr int kSpareBins = 3;
 
 // Winograd's F(4, 3) along time: four outputs from six products.
 constexpr int kWinogradOutputs = 4;
@@ -81,11 +101,14 @@ struct BlockWeights {
   TransformerWeights transformer;
   SpectralWeights spectral;
   GateWeights gate;
+  const float *global_skip, *local_skip;
 };
 
 struct TFGFormer {
   TFGFormerSizes sizes;
-  int rows;  // sensors, made even
+  int rows;         // sensors, made even
+  int token_pitch;  // a row of tokens, padded to whole vectors
+  int qkv_margin;   // the tokens of zeros around each row of q, k and v
   FourierTables fourier;
   Linear stem;
   BlockWeights blocks[kMaxBlocks];
@@ -109,7 +132,7 @@ struct Windows {
 class WeightStore;
 struct FoldedWeights;
 
-// Throws if the sizes are not accepted, or the weights do not match them.
+// Throws if the weights do not match the sizes.
 TFGFormer pack_tfgformer(const TFGFormerSizes& sizes, const FoldedWeights& folded, Tiling tiling,
                          WeightStore& store);
 

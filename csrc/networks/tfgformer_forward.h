@@ -3,25 +3,37 @@
 
 #include "ops/dilated_transformer.h"
 #include "ops/gated_unit.h"
+#include "ops/skips.h"
 #include "ops/spectral_gate.h"
 #include "ops/stem_and_head.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
 inline void reconstruct(const Team& team, const TFGFormer& model, Windows window) {
+  const TFGFormerSizes& sizes = model.sizes;
   float* const workspace = team.threads[0].workspace;
-  const Map f{workspace + model.workspace.f, model.rows, model.sizes.samples};
-  const Map g{workspace + model.workspace.g, model.rows, model.sizes.samples};
+  const Map f{workspace + model.workspace.f, model.rows, sizes.samples};
+  const Map g{workspace + model.workspace.g, model.rows, sizes.samples};
   float* const wide = workspace + model.workspace.wide;
 
   stem(team, model, window, f);
-  for (int n = 0; n < model.sizes.blocks; ++n) {
+  for (int n = 0; n < sizes.blocks; ++n) {
     const BlockWeights& block = model.blocks[n];
     // g = MSDF(f) + alpha f + FM(f), and then f += beta g + FM(g) + GM(g)
-    dilated_transformer(team, block.transformer, f, g, wide);
-    add_spectral_gates(team, model.fourier, block.spectral, f, g, wide);
-    add_gated_unit(team, block.gate, model.sizes.gate_on_time, g, f, wide,
-                   workspace + model.workspace.dense_sums);
+    if (sizes.has_transformer) {
+      dilated_transformer(team, model, block.transformer, f, g, wide);
+    } else {
+      clear(team, g);
+    }
+    if (sizes.has_spectral) {
+      add_spectral_gates(team, model.fourier, block.spectral, f, g, wide);
+    } else {
+      add_skips(team, block, f, g);
+    }
+    if (sizes.has_gate) {
+      add_gated_unit(team, block.gate, sizes.gate_on_time, g, f, wide,
+                     workspace + model.workspace.dense_sums);
+    }
   }
   head_and_merge(team, model, f, window);
 }

@@ -7,9 +7,6 @@
 
 namespace shmfast {
 
-// Copies are padded with zeros to whole vectors of any instruction set.
-constexpr int kWidestVector = 16;
-
 const float* find(const FoldedWeights& weights, const std::string& name, size_t size) {
   const auto found = weights.find(name);
   if (found == weights.end() || found->second.size != size) {

@@ -16,7 +16,7 @@ struct Tensor {
   size_t size;
 };
 
-// Named as shmfast/folding.py names them. Matrices are (inputs, outputs).
+// Named as shmfast/networks/folding.py names them. Matrices are (inputs, outputs).
 struct FoldedWeights : std::map<std::string, Tensor> {};
 
 // Throws unless the tensor exists and has `size` elements.

@@ -18,7 +18,7 @@ using DenseMap = Grid<kDenseWidth>;
 constexpr int kOutputLanes = divide_up(kLanes, kGrowth);
 constexpr int kTapLanes = kGrowth * kOutputLanes;
 
-// A task takes this many samples down all the rows.
+// A task takes this many samples down all the rows. The last strip may be narrower.
 constexpr int kStrip = 32;
 constexpr int kStripTiles = kStrip / kWinogradOutputs;
 // The partial sums stay in registers for this many rows, whose inputs about fill L1.
@@ -35,9 +35,14 @@ struct DenseScratch {
 };
 static_assert(sizeof(DenseScratch) <= kScratchFloats * sizeof(float));
 
+SHMFAST_INLINE int strip_width(DenseMap map, int column) {
+  return smaller(kStrip, map.columns - column);
+}
+
 // BatchNorm, LeakyReLU, zero padding and Winograd's input transform for one row of a strip.
 inline void transform_inputs(Affine norm, int channels, DenseMap map, int row, int column,
                              IntoLeft out) {
+  const int tiles = strip_width(map, column) / kWinogradOutputs;
   for (int c = 0; c < channels; c += kLanes) {
     const Vec scale = load(norm.scale + c), shift = load(norm.shift + c);
     const float* x = map.at(row, column) + c;
@@ -45,7 +50,7 @@ inline void transform_inputs(Affine norm, int channels, DenseMap map, int row, i
       return leaky_relu(fma(load(x + t * kDenseWidth), scale, shift));
     };
     Vec d0 = column > 0 ? active(-1) : Vec{}, d1 = active(0);
-    for (int tile = 0; tile < kStripTiles; ++tile) {
+    for (int tile = 0; tile < tiles; ++tile) {
       const int t = tile * kWinogradOutputs;
       const Vec d2 = active(t + 1), d3 = active(t + 2), d4 = active(t + 3);
       const Vec d5 = column + t + 4 < map.columns ? active(t + 4) : Vec{};
@@ -66,8 +71,9 @@ inline void transform_inputs(Affine norm, int channels, DenseMap map, int row, i
 }
 
 // Winograd's output transform of the sums for one row of a strip.
-inline void transform_outputs(const DenseScratch::Sums& sums, const float* bias, float* out) {
-  for (int tile = 0; tile < kStripTiles; ++tile, out += kWinogradOutputs * kDenseWidth) {
+inline void transform_outputs(const DenseScratch::Sums& sums, int tiles, const float* bias,
+                              float* out) {
+  for (int tile = 0; tile < tiles; ++tile, out += kWinogradOutputs * kDenseWidth) {
     for (int c = 0; c < kTapLanes; c += kLanes) {
       const auto points = Pack<kWinogradPoints>::at(sums[0][tile] + c, kStripTiles * kTapLanes);
       const Vec* m = points.v;
@@ -134,8 +140,9 @@ __attribute__((noinline)) inline void multiply_points(const DenseLayer& layer, i
 
 inline void dense_layer(const DenseLayer& layer, int channels, DenseMap map, int column,
                         DenseScratch& scratch) {
+  const int tiles = strip_width(map, column) / kWinogradOutputs;
   const auto finish_row = [&](const DenseScratch::Sums& sums, int row) {
-    if (row >= 0) transform_outputs(sums, layer.bias, map.at(row, column) + channels);
+    if (row >= 0) transform_outputs(sums, tiles, layer.bias, map.at(row, column) + channels);
   };
   std::memset(scratch.partial, 0, sizeof scratch.partial);
   for (int first = 0; first < map.rows; first += kRowsTogether) {
@@ -153,9 +160,10 @@ inline void dense_layer(const DenseLayer& layer, int channels, DenseMap map, int
 
 // The 1x1 convolution that gives the first 32 channels.
 inline void start_strip(Linear conv, Map g, DenseMap dense, int column) {
+  const int width = strip_width(dense, column);
   for (int row = 0; row < g.rows; ++row) {
     LeftBuffer<kStrip, kWidth> in;
-    linear<kWidth, kWidth>(kStrip, in.of(g.at(row, column)), conv,
+    linear<kWidth, kWidth>(width, in.of(g.at(row, column), width), conv,
                            Into{dense.at(row, column), kDenseWidth},
                            g.below({row, column, kStrip, {0, g.rows}}, 2));
   }
@@ -166,7 +174,8 @@ inline void sum_strip(DenseMap map, int column, float* sums) {
   auto total = All::all(0);
   for (int row = 0; row < map.rows; ++row) {
     auto in_row = All::all(0);
-    for (int t = 0; t < kStrip; ++t) in_row = in_row + All::at(map.at(row, column + t));
+    for (int t = 0; t < strip_width(map, column); ++t)
+      in_row = in_row + All::at(map.at(row, column + t));
     total = total + in_row;
   }
   store(sums, total);
@@ -177,7 +186,7 @@ inline void dense_block(const Team& team, const GateWeights& weights, Map g, Den
                         float* strip_sums, float* means) {
   // A band of a large map goes through every stage while it is in L3. A stage reads one sample
   // beyond its strip, so each lags a strip behind the one before.
-  const int strips = dense.columns / kStrip;
+  const int strips = divide_up(dense.columns, kStrip);
   const int fit = kBandBytes / (dense.rows * kStrip * kDenseWidth * sizeof(float));
   const int band = round_up(larger(fit, 2 * team.size), team.size);
   for (int start = 0; start < strips; start += band) {

@@ -1,4 +1,4 @@
-// Sliding-window attention over 3x3 neighbours, read in place. Head h has dilation h + 1.
+// Sliding-window attention over 3x3 neighbours, read in place. Each head has its own dilation.
 #pragma once
 
 #include "networks/tfgformer.h"
@@ -11,26 +11,27 @@ constexpr int kQkv = 3 * kTokenWidth;
 
 // The tokens' q, k and v. Each row has a margin of zeros on both sides, shared with the next row.
 struct QkvGrid : Grid<kQkv> {
-  SHMFAST_INLINE QkvGrid(float* room, int token_rows, int token_columns)
-      : Grid{room + kQkvMargin * kQkv, token_rows, token_columns + kQkvMargin} {}
+  SHMFAST_INLINE QkvGrid(float* room, int token_rows, int token_columns, int margin)
+      : Grid{room + margin * kQkv, token_rows, token_columns, token_columns + margin} {}
 
-  // Whoever writes a span clears the margins that belong to it.
+  // Whoever writes a span then clears the margins that belong to it.
   SHMFAST_INLINE void clear_margins(Span span) const {
-    constexpr size_t kBytes = kQkvMargin * kQkv * sizeof(float);
-    const int end = span.column + span.count;
-    if (span.row == 0 && span.column == 0) std::memset(at(0, -kQkvMargin), 0, kBytes);
-    if (end == columns - kQkvMargin) std::memset(at(span.row, end), 0, kBytes);
+    const int margin = pitch - columns;
+    const size_t bytes = margin * kQkv * sizeof(float);
+    if (span.row == 0 && span.column == 0) std::memset(at(0, -margin), 0, bytes);
+    if (span.column + span.count == columns) std::memset(at(span.row, columns), 0, bytes);
   }
 };
 
 // A neighbour outside the grid has a key and a value of zero, and stays in the softmax. q already
-// holds the scale, and gives logits in base 2. `out` is (span.count, 96).
-inline void dilated_attention(QkvGrid qkv, Span span, IntoLeft out) {
+// holds the scale, and gives logits in base 2. `out` is (span.count, 96), up to whole vectors.
+inline void dilated_attention(QkvGrid qkv, const int (&dilations)[kHeads], Span span,
+                              IntoLeft out) {
   constexpr int kHeadWidth = kTokenWidth / kHeads, kKeys = kTokenWidth, kValues = 2 * kTokenWidth;
   using Head = Pack<kHeadWidth / kLanes>;
 
   for (int head = 0; head < kHeads; ++head) {
-    const int dilation = head + 1;
+    const int dilation = dilations[head];
     for (int first = 0; first < span.count; first += kLanes) {
       const float* centre = qkv.at(span.row, span.column + first) + head * kHeadWidth;
       // A row outside the grid is read as the centre's, and then counts for nothing.
@@ -39,7 +40,7 @@ inline void dilated_attention(QkvGrid qkv, Span span, IntoLeft out) {
       SHMFAST_UNROLL
       for (int r = 0; r < 3; ++r) {
         const bool exists = qkv.contains(span.row + (r - 1) * dilation, 0);
-        rows[r] = centre + (exists ? (r - 1) * dilation * qkv.columns * kQkv : 0);
+        rows[r] = centre + (exists ? (r - 1) * dilation * qkv.pitch * kQkv : 0);
         inside[r] = exists;
       }
       const auto neighbour = [&](int n) SHMFAST_LAMBDA {

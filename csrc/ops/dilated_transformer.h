@@ -1,7 +1,10 @@
-// MSDF: patches in, two dilated transformer layers, patches out.
+// MSDF: patches in, dilated transformer layers, patches out.
 //
 // Only the two ops that read neighbouring tokens need a barrier before them. Everything between
 // runs on one span of tokens at a time, so the wide intermediates never leave the core's cache.
+//
+// The last span of a row is rounded up to whole tiles and vectors. The spare tokens lie in the
+// row's padding and may hold anything: no real token reads them, and patch_out drops them.
 #pragma once
 
 #include "networks/tfgformer.h"
@@ -19,9 +22,10 @@ constexpr int kTokenSpan = kLinearRows;
 // Down the columns, so that the rows above are still in L2 however long a row is.
 template <class Body>
 SHMFAST_INLINE void for_each_token_span(const Team& team, Tokens tokens, const Body& body) {
-  constexpr int kWidestVector = 16;
   for_each_span<Order::kDownColumns>(team, tokens, {kWidestVector, kTokenSpan}, body);
 }
+
+SHMFAST_INLINE int matmul_rows(Span span) { return round_up(span.count, kRowStep); }
 
 struct TokenScratch {
   LeftBuffer<kTokenSpan, kPatchRow> patches;
@@ -86,13 +90,12 @@ inline void depthwise_conv(Linear conv, Tokens in, Span span, float* out) {
 inline void patch_in(const Linear (&rows)[kPatchRows], Map f, Span span, TokenScratch& scratch,
                      float* tokens) {
   const int row = kPatchRows * span.row, column = kPatchSamples * span.column;
-  const int samples = kPatchSamples * span.count;
+  const int count = matmul_rows(span), samples = kPatchSamples * span.count;
   const Rows among{kPatchRows * span.among.first, kPatchRows * span.among.count};
-  linear<kPatchRow, kTokenWidth>(span.count, scratch.patches.of(f.at(row, column), span.count),
-                                 rows[0], Into{tokens, kTokenWidth},
-                                 f.ahead(row + 1, column, samples));
-  linear<kPatchRow, kTokenWidth>(span.count, scratch.patches.of(f.at(row + 1, column), span.count),
-                                 rows[1], AddInto{tokens, kTokenWidth},
+  linear<kPatchRow, kTokenWidth>(count, scratch.patches.of(f.at(row, column), count), rows[0],
+                                 Into{tokens, kTokenWidth}, f.ahead(row + 1, column, samples));
+  linear<kPatchRow, kTokenWidth>(count, scratch.patches.of(f.at(row + 1, column), count), rows[1],
+                                 AddInto{tokens, kTokenWidth},
                                  f.below({row, column, samples, among}, kPatchRows));
 }
 
@@ -100,17 +103,18 @@ inline void patch_out(Linear layer, const float* tokens, Span span, Map g) {
   const Into patches{g.at(kPatchRows * span.row, kPatchSamples * span.column), kPatchRow};
   const int to_second_row = g.columns * kWidth - kPatchRow;
   linear<kTokenWidth, kPatchRows * kPatchRow>(
-      span.count, tokens, layer, [=](int token, int column, Vec x) SHMFAST_LAMBDA {
-        patches(token, column + (column >= kPatchRow) * to_second_row, x);
+      matmul_rows(span), tokens, layer,
+      [=, count = span.count](int token, int column, Vec x) SHMFAST_LAMBDA {
+        if (token < count) patches(token, column + (column >= kPatchRow) * to_second_row, x);
       });
 }
 
-// g = MSDF(f). `wide` has room for 60 floats a position, and for the margins of q, k and v.
-inline void dilated_transformer(const Team& team, const TransformerWeights& weights, Map f, Map g,
-                                float* wide) {
-  Tokens before{wide, f.rows / kPatchRows, f.columns / kPatchSamples};
-  Tokens after{before.end(), before.rows, before.columns};
-  const QkvGrid qkv(after.end(), before.rows, before.columns);
+// g = MSDF(f). `wide` has room for the tokens twice, and for their q, k and v.
+inline void dilated_transformer(const Team& team, const TFGFormer& model,
+                                const TransformerWeights& weights, Map f, Map g, float* wide) {
+  Tokens before{wide, f.rows / kPatchRows, f.columns / kPatchSamples, model.token_pitch};
+  Tokens after{before.end(), before.rows, before.columns, before.pitch};
+  const QkvGrid qkv(after.end(), before.rows, before.columns, model.qkv_margin);
 
   for_each_token_span(team, before, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kPatchIn);
@@ -118,7 +122,8 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
              before.at(span.row, span.column));
   });
 
-  for (const TokenLayer& layer : weights.layers) {
+  for (int n = 0; n < model.sizes.layers; ++n) {
+    const TokenLayer& layer = weights.layers[n];
     for_each_token_span(team, before, [&](Span span, ThreadState& thread) {
       auto& scratch = *reinterpret_cast<TokenScratch*>(thread.scratch);
       float* tokens = after.at(span.row, span.column);
@@ -126,7 +131,7 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
       depthwise_conv(layer.position, before, span, tokens);
       timer.switch_to(Op::kQkv);
       normalise_tokens(tokens, span.count, scratch.x.into());
-      linear<kTokenWidth, kQkv>(span.count, scratch.x.data, layer.qkv,
+      linear<kTokenWidth, kQkv>(matmul_rows(span), scratch.x.data, layer.qkv,
                                 Into{qkv.at(span.row, span.column), kQkv}, before.below(span, 2));
       qkv.clear_margins(span);
     });
@@ -134,20 +139,21 @@ inline void dilated_transformer(const Team& team, const TransformerWeights& weig
     for_each_token_span(team, after, [&](Span span, ThreadState& thread) {
       auto& scratch = *reinterpret_cast<TokenScratch*>(thread.scratch);
       float* tokens = after.at(span.row, span.column);
+      const int rows = matmul_rows(span);
       const AddInto residual{tokens, kTokenWidth};
       OpTimer timer(thread, Op::kAttention);
-      dilated_attention(qkv, span, scratch.x.into());
+      dilated_attention(qkv, model.sizes.dilations, span, scratch.x.into());
       timer.switch_to(Op::kProjection);
-      linear<kTokenWidth, kTokenWidth>(span.count, scratch.x.data, layer.projection, residual,
+      linear<kTokenWidth, kTokenWidth>(rows, scratch.x.data, layer.projection, residual,
                                        after.below(span, 1));
       timer.switch_to(Op::kMlp);
       normalise_tokens(tokens, span.count, scratch.x.into());
-      linear<kTokenWidth, 4 * kTokenWidth, Gelu>(span.count, scratch.x.data, layer.mlp_in,
+      linear<kTokenWidth, 4 * kTokenWidth, Gelu>(rows, scratch.x.data, layer.mlp_in,
                                                  scratch.hidden.into(),
-                                                 qkv.below(span, 1 + kHeads));
-      linear<4 * kTokenWidth, kTokenWidth>(span.count, scratch.hidden.data, layer.mlp_out, residual,
+                                                 qkv.below(span, 1 + model.qkv_margin));
+      linear<4 * kTokenWidth, kTokenWidth>(rows, scratch.hidden.data, layer.mlp_out, residual,
                                            qkv.below(span, 1));
-      if (&layer != &weights.layers[kTokenLayers - 1]) return;
+      if (n < model.sizes.layers - 1) return;
       timer.switch_to(Op::kPatchOut);
       normalise_tokens(tokens, span.count, scratch.x.into());
       patch_out(weights.patch_out, scratch.x.data, span, g);

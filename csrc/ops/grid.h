@@ -22,9 +22,10 @@ template <int Features>
 struct Grid {
   float* data;
   int rows, columns;
+  int pitch = columns;  // in places, from one row to the next
 
   SHMFAST_INLINE float* at(int row, int column) const {
-    return data + (static_cast<ptrdiff_t>(row) * columns + column) * Features;
+    return data + (static_cast<ptrdiff_t>(row) * pitch + column) * Features;
   }
   SHMFAST_INLINE bool contains(int row, int column) const {
     return static_cast<unsigned>(row) < static_cast<unsigned>(rows) &&
@@ -32,7 +33,7 @@ struct Grid {
   }
   // `count` places from (row, column) on, which need not be inside the grid.
   SHMFAST_INLINE Ahead ahead(int row, int column, int count) const {
-    return {data, (static_cast<ptrdiff_t>(row) * columns + column) * Features, count * Features};
+    return {data, (static_cast<ptrdiff_t>(row) * pitch + column) * Features, count * Features};
   }
   // The span that comes `steps` after this one, among its rows.
   SHMFAST_INLINE Ahead below(Span span, int steps) const {
@@ -40,13 +41,16 @@ struct Grid {
     const int step = span.row - top + steps;
     return ahead(top + step % height, span.column + step / height * span.count, span.count);
   }
+  // All of an unpadded grid as one row.
+  SHMFAST_INLINE Grid flat() const { return {data, 1, rows * columns}; }
   SHMFAST_INLINE float* end() const { return at(rows, 0); }
 };
 
 using Map = Grid<kWidth>;
 using Channels = Pack<kWidth / kLanes>;
 
-// The lengths of span that an op can work on: powers of two, of which the longest is the fastest.
+// Spans start at multiples of the longest length, which is the fastest, or of a half or a quarter
+// of it and so on, down to the shortest. The last span of a row has whatever is left.
 struct SpanLengths {
   int shortest, longest;
 };
@@ -64,15 +68,16 @@ SHMFAST_INLINE Rows part_holding(int row, int rows, int parts) {
 template <Order In = Order::kAlongRows, int Features, class Body>
 SHMFAST_INLINE void for_each_span(const Team& team, Grid<Features> grid, SpanLengths lengths,
                                   const Body& body) {
-  int count = smaller(lengths.longest, grid.columns);
+  int count = lengths.longest;
   const auto uneven = [&](int spans) { return spans < 8 * team.size && spans % team.size != 0; };
-  while (count > lengths.shortest && uneven(grid.rows * grid.columns / count)) count /= 2;
-  const int in_row = grid.columns / count;
+  while (count > lengths.shortest && uneven(grid.rows * divide_up(grid.columns, count))) count /= 2;
+  const int in_row = divide_up(grid.columns, count);
   team.for_each(grid.rows * in_row, [&](int index, auto& thread) {
     const Rows rows = In == Order::kAlongRows ? Rows{index / in_row, 1}
                                               : part_holding(index / in_row, grid.rows, team.size);
-    const int step = index - rows.first * in_row;
-    body(Span{rows.first + step % rows.count, step / rows.count * count, count, rows}, thread);
+    const int step = index - rows.first * in_row, column = step / rows.count * count;
+    body(Span{rows.first + step % rows.count, column, smaller(count, grid.columns - column), rows},
+         thread);
   });
 }
 

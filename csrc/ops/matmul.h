@@ -1,14 +1,12 @@
 // The one matmul kernel. Callers fuse their work into it through `start` and `finish`.
 #pragma once
 
+#include "networks/layers.h"
 #include "ops/activations.h"
 #include "ops/operands.h"
 #include "simd/prefetch.h"
 
 namespace shmfast::SHMFAST_TARGET {
-
-// Every matmul's row count is a multiple of this, and its depth is at least this.
-constexpr int kRowStep = 4;
 
 // With AVX2, a tile's stores in one burst stall the multipliers for about 20 cycles (on Zen 3). So
 // each row takes its last steps alone, and is stored while the next row works.

@@ -22,7 +22,7 @@ struct BalancedTokens {
   static constexpr int kThird = Inputs / 3;
   alignas(64) float values[Tokens * Inputs], sizes[Tokens], offsets[Tokens];
 
-  // x is (count, Inputs), and count is a whole number of vectors.
+  // x is (count, Inputs), and is read up to a whole number of vectors of tokens.
   SHMFAST_INLINE void from_rows(const float* x, int count, const float* gains) {
     Vec in_last_pairs;
     for (int i = 0; i < kLanes; ++i) in_last_pairs[i] = i < kThird % kLanes;

@@ -96,7 +96,7 @@ template <bool Inverse>
 void sensor_fft(const FourierTables& tables, Frequencies points, int count,
                 OddStageScratch& scratch) {
   if (Inverse) odd_stage<Inverse>(tables.odd, points, count, scratch);
-  even_stages<Inverse>(tables.sensors, points, count, tables.sensors.count);
+  fft_stages<Inverse, Factors::kEven>(tables.sensors, points, count, tables.sensors.count);
   if (!Inverse) odd_stage<Inverse>(tables.odd, points, count, scratch);
 }
 

@@ -103,8 +103,15 @@ SHMFAST_INLINE void mix_channels(const SpectralWeights& weights, const float* sk
   });
 }
 
-// The time-transformed map. Its rows are padded so that one bin's rows fall in different cache
-// sets.
+// The windows along one axis of a map. Where they do not divide it, one more lies flush with its
+// end, and gives only the places that no whole window covers.
+struct Windowing {
+  int length, window;
+  int whole = length / window, count = divide_up(length, window);
+  int overlap = count * window - length;  // the places that the flush window shares
+};
+
+// The time-transformed map, with its windows side by side: a flush one lies `overlap` further on.
 struct Spectrum {
   float* data;
   int windows_in_row, bins_in_window, bins;
@@ -112,7 +119,7 @@ struct Spectrum {
 
   SHMFAST_INLINE TimeBin bin(const FourierTables& tables, int index) const {
     const int window = index / bins_in_window;
-    const BinPlaces places = bin_places(index % bins_in_window);
+    const BinPlaces places = tables.bins[index % bins_in_window];
     float* corner = data + window / windows_in_row * tables.sensors.count * pitch +
                     window % windows_in_row * tables.time.count * kWidth;
     return {{corner + places.positive * kWidth},
@@ -156,23 +163,41 @@ inline void gate_bins(const FourierTables& tables, const SpectralWeights& weight
 // spectrum.
 inline void add_spectral_gates(const Team& team, const FourierTables& tables,
                                const SpectralWeights& weights, Map f, Map g, float* wide) {
-  const int samples = tables.time.count;
-  const int windows_in_row = f.columns / samples, bins_in_window = samples / 2 + 1;
-  const int bins = f.rows / tables.sensors.count * windows_in_row * bins_in_window;
-  const Spectrum spectrum{wide, windows_in_row, bins_in_window, bins, (f.columns + 3) * kWidth};
+  const int samples = tables.time.count, bins_in_window = samples / 2 + 1;
+  const Windowing down{f.rows, tables.sensors.count}, along{f.columns, samples};
+  const int bins = down.count * along.count * bins_in_window;
+  const Spectrum spectrum{wide, along.count, bins_in_window, bins,
+                          (along.count * samples + kSpareBins) * kWidth};
 
-  // Calls body(a map's samples, their bins, the next of both) for each row of each window.
-  const auto along_time = [&](Map map, const auto& body) {
-    for_each_span(team, map, {samples, larger(samples, 256)}, [&](Span span, ThreadState& thread) {
-      const OpTimer timer(thread, Op::kTimeFft);
-      for (int column = span.column; column < span.column + span.count; column += samples) {
-        const int start = span.row * spectrum.pitch + column * kWidth;
-        const int fetched = samples <= kLongestFetched ? samples : 0;
-        NextWindow next{map.ahead(span.row, column + samples, fetched),
-                        {wide, start + samples * kWidth}};
-        body(Samples{map.at(span.row, column)}, Samples{wide + start}, next);
-      }
-    });
+  // Adds the spectrum's inverse to a map, or transforms the map into the spectrum, or both in turn.
+  const auto along_time = [&](Map map, bool inverse, bool forward) {
+    const Grid<1> windows{nullptr, map.rows, along.whole};
+    for_each_span(
+        team, windows, {1, larger(1, 256 / samples)}, [&](Span span, ThreadState& thread) {
+          const OpTimer timer(thread, Op::kTimeFft);
+          const bool in_whole = span.row < down.whole * down.window;
+          const bool in_both = in_whole && down.overlap && span.row >= down.length - down.window;
+          const int row = in_whole ? span.row : span.row + down.overlap;
+
+          const auto transform = [&](int column, int count, int shared) {
+            const int start = row * spectrum.pitch + (column + shared) * kWidth;
+            const Samples x{map.at(span.row, column)}, bins{wide + start};
+            const int fetched = count <= kLongestFetched ? count : 0;
+            NextWindow next{map.ahead(span.row, column + count, fetched),
+                            {wide, start + count * kWidth}};
+            if (inverse) add_inverse_time_fft(tables.time, bins, count, shared, x, next);
+            if (!forward) return;
+            time_fft(tables.time, x, count, bins, next);
+            if (!in_both) return;
+            std::memcpy(bins.data + down.overlap * spectrum.pitch, bins.data,
+                        count * kWidth * sizeof(float));
+          };
+          transform(span.column * samples, span.count * samples, 0);
+          // The flush window reads what the last whole one has added, so the same task takes it.
+          if (along.overlap && span.column + span.count == along.whole) {
+            transform(along.length - samples, samples, along.overlap);
+          }
+        });
   };
   const auto gate = [&](const float* skip) {
     const int together = larger(1, kGathered / tables.sensors.count);
@@ -182,17 +207,11 @@ inline void add_spectral_gates(const Team& team, const FourierTables& tables,
     });
   };
 
-  along_time(
-      f, [&](Samples x, Samples bins, NextWindow& next) { time_fft(tables.time, x, bins, next); });
+  along_time(f, /*inverse=*/false, /*forward=*/true);
   gate(weights.global_skip);
-  along_time(g, [&](Samples x, Samples bins, NextWindow& next) {
-    add_inverse_time_fft(tables.time, bins, x, next);
-    time_fft(tables.time, x, bins, next);
-  });
+  along_time(g, /*inverse=*/true, /*forward=*/true);
   gate(weights.local_skip);
-  along_time(f, [&](Samples x, Samples bins, NextWindow& next) {
-    add_inverse_time_fft(tables.time, bins, x, next);
-  });
+  along_time(f, /*inverse=*/true, /*forward=*/false);
 }
 
 }  // namespace shmfast::SHMFAST_TARGET

@@ -13,10 +13,10 @@ int64_t now() {
 
 }  // namespace
 
-const char* const kOpNames[kOps] = {
-    "stem",         "patch in",    "position",  "qkv",      "attention",
-    "projection",   "mlp",         "patch out", "time fft", "sensor dft",
-    "spectral mlp", "dense block", "gate",      "head",     "first attention"};
+const char* const kOpNames[kOps] = {"stem",      "patch in",   "position",     "qkv",
+                                    "attention", "projection", "mlp",          "patch out",
+                                    "time fft",  "sensor dft", "spectral mlp", "dense block",
+                                    "gate",      "skips",      "head",         "first attention"};
 
 void Team::run(int count, const void* context, Task task) const {
   if (!pool || count <= 1) {

@@ -26,6 +26,7 @@ enum class Op {
   kSpectralMlp,
   kDense,
   kGate,
+  kSkips,
   kHead,
   kFirstAttention,
   kCount

@@ -44,10 +44,12 @@ int main(int argc, char** argv) {
     for (size_t i = 0; i < size; ++i)
       printf("%.17g%c", samples[i], (i + 1) % channels ? ' ' : '\n');
   } else {
-    double probabilities[SHMFAST_FAULT_COUNT];
-    check(shmfast_classify(model, samples, size, argc > 2 ? atof(argv[2]) : 0, probabilities));
-    for (int fault = 0; fault < SHMFAST_FAULT_COUNT; ++fault) {
-      printf("%s %.6f\n", shmfast_fault_name(fault), probabilities[fault]);
+    double probabilities[SHMFAST_MAX_CLASSES];
+    const double rate = argc > 2 ? atof(argv[2]) : 0;
+    check(shmfast_class_probabilities(model, samples, size, rate, probabilities,
+                                      SHMFAST_MAX_CLASSES));
+    for (size_t n = 0; n < info->classes; ++n) {
+      printf("%s %.6f\n", info->class_names[n], probabilities[n]);
     }
   }
 

@@ -18,12 +18,8 @@ class TFGFormer:
     working_bytes: int
     def __init__(
         self,
+        sizes: Sequence[int],
         weights: Mapping[str, _Singles],
-        sensors: int,
-        samples: int,
-        blocks: int,
-        gate_on_time: bool,
-        window: tuple[int, int],
         threads: int,
         precision: Precision,
     ) -> None: ...
@@ -36,7 +32,7 @@ class Hat:
     threads: int
     working_bytes: int
     def __init__(
-        self, weights: Mapping[str, _Singles], threads: int, precision: Precision
+        self, classes: int, weights: Mapping[str, _Singles], threads: int, precision: Precision
     ) -> None: ...
     def run(self, x: _Array, seconds: dict[str, float] | None = None) -> _Singles: ...
 

@@ -13,6 +13,7 @@ from shmfast.networks.architecture import (
     SEGMENT,
     TOKEN_WIDTH,
     WIDTH,
+    Part,
     TFGFormerArchitecture,
 )
 
@@ -20,24 +21,36 @@ from shmfast.networks.architecture import (
 def tfgformer_flops(sizes: TFGFormerArchitecture) -> dict[str, float]:
     """For one window."""
     positions, (height, width) = sizes.rows * sizes.samples, sizes.window
-    token_layers, frequencies = 2 * positions / 8, positions * (width / 2 + 1) / width
-    dense_inputs = sum(WIDTH + GROWTH * n for n in range(DENSE_LAYERS))
+    token_layers = sizes.layers * positions / 8
+    # A window that lies flush with an edge is transformed whole.
+    windows = math.ceil(sizes.rows / height) * math.ceil(sizes.samples / width)
     # A real FFT counts 2.5 n log2(n) FLOP. A block has two gates, each there and back.
-    fft = 4 * 1.25 * positions * WIDTH
-    in_block = {
-        "patch in": positions * WIDTH * TOKEN_WIDTH,
-        "position": token_layers * 9 * TOKEN_WIDTH,
-        "qkv": token_layers * 3 * TOKEN_WIDTH**2,
-        "attention": token_layers * 2 * 9 * TOKEN_WIDTH,
-        "projection": token_layers * TOKEN_WIDTH**2,
-        "mlp": token_layers * 8 * TOKEN_WIDTH**2,
-        "patch out": positions * WIDTH * TOKEN_WIDTH,
-        "time fft": fft * math.log2(width),
-        "sensor dft": fft * math.log2(height),
-        "spectral mlp": 2 * frequencies * 2 * 4 * WIDTH**2,
-        "dense block": positions * (WIDTH**2 + 9 * dense_inputs * GROWTH),
-        "gate": positions * 7 * WIDTH**2,
+    fft = 4 * 1.25 * windows * height * width * WIDTH
+    dense_inputs = sum(WIDTH + GROWTH * n for n in range(DENSE_LAYERS))
+    by_part: dict[Part, dict[str, float]] = {
+        "transformer": {
+            "patch in": positions * WIDTH * TOKEN_WIDTH,
+            "position": token_layers * 9 * TOKEN_WIDTH,
+            "qkv": token_layers * 3 * TOKEN_WIDTH**2,
+            "attention": token_layers * 2 * 9 * TOKEN_WIDTH,
+            "projection": token_layers * TOKEN_WIDTH**2,
+            "mlp": token_layers * 8 * TOKEN_WIDTH**2,
+            "patch out": positions * WIDTH * TOKEN_WIDTH,
+        },
+        "spectral": {
+            "time fft": fft * math.log2(width),
+            "sensor dft": fft * math.log2(height),
+            "spectral mlp": 2 * windows * height * (width / 2 + 1) * 2 * 4 * WIDTH**2,
+        },
+        "gate": {
+            "dense block": positions * (WIDTH**2 + 9 * dense_inputs * GROWTH),
+            "gate": positions * 7 * WIDTH**2,
+        },
     }
+    in_block = {op: n for part, ops in by_part.items() if sizes.has(part) for op, n in ops.items()}
+    if not (sizes.has("spectral") and sizes.has("transformer")):
+        # They need a pass of their own only where a part that would carry them is left out.
+        in_block["skips"] = 2 * positions * WIDTH
     ends = 2 * positions * 9 * WIDTH
     return (
         {"stem": ends} | {op: 2 * sizes.blocks * n for op, n in in_block.items()} | {"head": ends}

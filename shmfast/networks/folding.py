@@ -24,6 +24,7 @@ from shmfast.networks.architecture import (
     SEGMENT,
     WIDTH,
     TFGFormerArchitecture,
+    forward_divisor,
 )
 from shmfast.networks.positions import sinusoids
 from shmfast.networks.weights import Network, Weights
@@ -141,7 +142,7 @@ def _tfgformer(scope: Scope, architecture: TFGFormerArchitecture) -> Parts:
 def _spectral(scope: Scope, architecture: TFGFormerArchitecture) -> Parts:
     """Each is (real and imaginary, in, out), and takes its transform's share of the 1/N."""
     size = float(np.prod(architecture.window))
-    forward = size ** {"backward": 0, "ortho": 0.5, "forward": 1}[architecture.fft_norm]
+    forward = forward_divisor(architecture.fft_norm, architecture.window)
     return {
         name: np.stack([scope.array(f"{name}_{part}") for part in ("real", "imag")]) / divisor
         for name, divisor in (("spectral.w1", forward), ("spectral.w2", size / forward))

@@ -3,7 +3,7 @@
 // A checksum would stop every mutation at the door, and weights would make each input a megabyte.
 // So an input is tried as it is, then with its header put right, and then, if it describes a
 // network, with weights after it. The working folder holds those, as tfgformer.weights and
-// hat.weights; tests/test_native.py writes them and the seeds.
+// hat.weights; tests/csrc/test_native.py writes them and the seeds.
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
@@ -40,7 +40,11 @@ void use(const shmfast_model* model) {
   std::vector<double> signal(std::max<size_t>(count * info.channels, 1000)), y(signal.size());
   for (size_t i = 0; i < signal.size(); ++i) signal[i] = i % 5 ? std::sin(i) : NAN;
   if (info.kind == SHMFAST_HAT) {
-    shmfast_classify(model, signal.data(), signal.size(), 20, y.data());
+    for (size_t n = 0; n < info.classes; ++n) check(std::strlen(info.class_names[n]) < 1 << 26);
+    std::vector<double> faults(SHMFAST_FAULT_COUNT), classes(info.classes);
+    shmfast_classify(model, signal.data(), signal.size(), 20, faults.data());
+    shmfast_class_probabilities(model, signal.data(), signal.size(), 20, classes.data(),
+                                info.classes);
     return;
   }
   for (const auto* strings : {info.channel_names, info.units}) {

@@ -1,5 +1,5 @@
-// Runs cases that tests/test_native.py wrote, on every instruction set and with no Python, so that
-// the engine can be built with sanitizers or for another CPU. Prints one line for each run.
+// Runs cases that tests/csrc/test_native.py wrote, on every instruction set and with no Python, so
+// that the engine can be built with sanitizers or for another CPU. Prints one line for each run.
 #include <atomic>
 #include <cmath>
 #include <cstdio>
@@ -58,7 +58,7 @@ void fill_and_prepare(const std::vector<float>& x) {
   std::vector<double> raw(x.begin(), x.end());
   std::fill_n(raw.begin() + 20, 40, NAN);
   const size_t rows = std::min<size_t>(raw.size() / 2, 1000);
-  for (int window : {16, 512}) {
+  for (int window : {16, 100, 512}) {
     const auto network = [&](const float*, int batch, float* y) {
       std::fill_n(y, batch * 2 * window, 1);
     };
@@ -86,14 +86,16 @@ void run_case(const char* path, const Arrays& arrays, shmfast::Precision precisi
   for (const auto& [name, values] : arrays) weights[name] = {values.data(), values.size()};
   const std::vector<float>& x = arrays.at("x");
   if (arrays.count("sizes")) {
-    const std::vector<int> n(arrays.at("sizes").begin(), arrays.at("sizes").end());
-    const shmfast::TFGFormerEngine engine({n[0], n[1], n[2], n[3] != 0, n[4], n[5]}, weights,
-                                          kThreads, precision);
-    report(path, engine.isa(), precision, arrays,
-           [&](float* y) { engine.run({x.data(), nullptr, y}, x.size() / (n[0] * n[1])); });
+    const auto sizes =
+        shmfast::tfgformer_sizes({arrays.at("sizes").begin(), arrays.at("sizes").end()});
+    const shmfast::TFGFormerEngine engine(sizes, weights, kThreads, precision);
+    report(path, engine.isa(), precision, arrays, [&](float* y) {
+      engine.run({x.data(), nullptr, y}, x.size() / (sizes.sensors * sizes.samples));
+    });
   } else {
-    const shmfast::HatEngine engine(weights, kThreads, precision);
-    const int batch = arrays.at("expected").size() / shmfast::kFaults;
+    const shmfast::HatEngine engine(arrays.at("classifier.bias").size(), weights, kThreads,
+                                    precision);
+    const int batch = arrays.at("expected").size() / engine.classes();
     report(path, engine.isa(), precision, arrays,
            [&](float* y) { engine.run(x.data(), batch, x.size() / batch / shmfast::kSegment, y); });
   }

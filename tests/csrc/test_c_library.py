@@ -14,9 +14,12 @@ from scipy.special import softmax
 
 import shmfast
 from shmfast.export import native
+from shmfast.jobs.bench import random_network
 from shmfast.models.model_file import read_model
+from shmfast.networks.architecture import HATArchitecture
+from shmfast.networks.reference import reference
 
-from conformance import CASES, TOLERANCES, relative_error
+from conformance import CASES, TOLERANCES, VARIANT_CASES, relative_error
 from helpers import DATA, EXAMPLES
 from native_builds import CORE_2, CORTEX_A72, cmake, install, on_x86, stored_export
 from strategies import example, given, settings, st
@@ -42,6 +45,8 @@ class Info(ctypes.Structure):
         ("units", POINTER(c_char_p)),
         ("instruction_set", c_char_p),
         ("threads", c_int),
+        ("classes", c_size_t),
+        ("class_names", POINTER(c_char_p)),
     )
 
 
@@ -201,10 +206,10 @@ def test_reconstruct_equals_repair(library, models, palisaden, length, start, bl
     np.testing.assert_array_equal(library.reconstruct(models["palisaden"], signal), expected)
 
 
-@pytest.mark.parametrize("name", ["tiled", "channel_gate", "odd"])
+@pytest.mark.parametrize("name", ["tiled", "channel_gate", "odd", *(c.name for c in VARIANT_CASES)])
 @pytest.mark.parametrize("rule", ["none", "standard"])
 def test_other_layouts_and_rules(library, tmp_path, name, rule):
-    x, mask = CASES[name].inputs()
+    x, mask = (np.tile(array, 3)[..., 11:] for array in CASES[name].inputs())
     signal = np.where(mask, x, np.nan)[0, 0].T.astype(np.float64, order="C")
     stored = [[0.1] * x.shape[2], range(1, x.shape[2] + 1)] * (rule == "standard")
     shmfast.save(CASES[name].model(), tmp_path / "model", scaling=shmfast.Scaling(rule, *stored))
@@ -212,6 +217,34 @@ def test_other_layouts_and_rules(library, tmp_path, name, rule):
     repaired = library.reconstruct(library.load((tmp_path / "export").read_bytes()), signal)
     expected = shmfast.repair(shmfast.Recording(signal), tmp_path / "model").data
     assert np.array_equal(repaired, expected)
+
+
+@pytest.mark.parametrize("count", [2, 7, 64])
+def test_a_hat_with_classes_of_its_own(library, tmp_path, count):
+    names = tuple(f"Störung {n}" for n in range(count))
+    module = reference(random_network(HATArchitecture(names)))
+    engine, channel = shmfast.compile(module), TRUTH[:1100, 0].copy()
+    native.export_native(engine.stored, tmp_path / "export")
+    model = library.load((tmp_path / "export").read_bytes())
+    info = library.c.shmfast_model_info(model).contents
+    assert tuple(name.decode() for name in info.class_names[: info.classes]) == names
+
+    room = np.full(count + 1, -1.0)
+    with refused(ARGUMENT, "classes of its own"):
+        library.call("classify", model, channel, len(channel), 20.0, room)
+    with refused(ARGUMENT, f"room for {count - 1} classes, and needs {count}"):
+        library.call("class_probabilities", model, channel, len(channel), 20.0, room, count - 1)
+    assert (room == -1).all()
+    library.call("class_probabilities", model, channel, len(channel), 20.0, room, count)
+    expected = softmax(engine(shmfast.prepare_for_hat(channel[None], 20))[0])
+    assert room == pytest.approx([*expected, -1], abs=1e-6)
+
+
+def test_classify_gives_the_seven_faults_and_no_more(library, models):
+    channel, room = TRUTH[:1100, 0].copy(), np.full(8, -1.0)
+    library.call("classify", models["hat"], channel, len(channel), 20.0, room)
+    logits = shmfast.load(SOURCES["hat"])(shmfast.prepare_for_hat(channel[None], 20))
+    assert room == pytest.approx([*softmax(logits[0]), -1], abs=1e-6)
 
 
 @settings(max_examples=15)
@@ -254,6 +287,12 @@ def test_exports_of_every_format_version_open(library):
     assert (info.channel_names[1].decode(), info.units[4].decode()) == ("süd", "m/s²")
     info = library.c.shmfast_model_info(library.load(stored_export("hat"))).contents
     assert (info.kind, info.channels, bool(info.channel_names)) == (2, 0, False)
+    assert tuple(name.decode() for name in info.class_names[: info.classes]) == shmfast.FAULTS
+
+    info = library.c.shmfast_model_info(library.load(stored_export("tfgformer", 2))).contents
+    assert (info.kind, info.channels, info.window, info.classes) == (1, 5, 100, 0)
+    info = library.c.shmfast_model_info(library.load(stored_export("hat", 2))).contents
+    assert [name.decode() for name in info.class_names[: info.classes]] == ["gut", "gestört", "aus"]
     assert library.c.shmfast_version().decode() == shmfast.__version__
 
 
@@ -273,19 +312,23 @@ def test_an_altered_export(library):
             library.load(bytes(altered))
     with refused(FORMAT, "longer"):
         library.load(whole + b"\0")
-    with refused(VERSION, "version 2, .* up to 1; upgrade"):
-        library.load(whole[:8] + b"\2" + whole[9:])
+    with refused(VERSION, "version 3, .* up to 2; upgrade"):
+        library.load(whole[:8] + b"\3" + whole[9:])
 
 
 @pytest.mark.parametrize(
     ("name", "value", "status", "message"),
     [
         ("kind", b"linear\0", FORMAT, "kind of network"),
-        ("sizes", np.int32([6, 96, 1, 1, 6, 96]), FORMAT, "accepted limits"),
+        ("sizes", np.int32([6, 112, 1, 1, 6, 112]), FORMAT, "accepted limits"),
+        ("sizes", np.int32([6, 64, 1, 1, 6, 64, 1]), FORMAT, "accepted limits"),
+        ("sizes", np.int32([6, 64, 1, 1, 6, 64, 1, 2, 9, 2, 1, 1, 1]), FORMAT, "accepted limits"),
+        ("sizes", np.int32([6, 64, 1, 1, 6, 64, 1, 2, 3, 3, 1, 1, 1]), FORMAT, "layers.2"),
+        ("sizes", np.int32([6, 64, 1, 1, 6, 64, 3, 2, 1, 2, 1, 1, 1]), SELF_TEST, "off by"),
         ("sizes", np.int32([6, 64, 2, 1, 6, 64]), FORMAT, "need 'blocks.1"),
         ("channels", b"a\0b\0", FORMAT, "'channels' has 2 values, not 6"),
         ("scaling.scales", np.full(6, -1.0), FORMAT, "scaling is out of range"),
-        ("sizes", np.int32([6, 32, 1, 1, 6, 32]), FORMAT, "self-test does not fit"),
+        ("self_test.pattern", b"", FORMAT, "self-test does not fit"),
         ("weights.head.conv.bias", np.float32([3]), SELF_TEST, "off by"),
         ("weights.head.conv.bias", np.float32([np.nan]), SELF_TEST, "not finite"),
     ],
@@ -295,7 +338,18 @@ def test_a_wrong_export_with_a_right_checksum(library, name, value, status, mess
     records = native.description_records(model)
     records |= native.weight_records(model.network) | {name: bytes(value)}
     with refused(status, message):
-        library.load(native.sealed(native.packed(records)))
+        library.load(native.sealed(native.packed(records), 2))
+
+
+@pytest.mark.parametrize(
+    ("count", "message"),
+    [(1, "has 1 values"), (3, "does not fit"), (8, "need 'classifier"), (65, "too many values")],
+)
+def test_class_names_that_do_not_match_the_weights(library, count, message):
+    model = read_model(SOURCES["hat"])
+    records = native.description_records(model) | native.weight_records(model.network)
+    with refused(FORMAT, message):
+        library.load(native.sealed(native.packed(records | {"classes": b"name\0" * count}), 2))
 
 
 def test_files_that_are_not_exports(library, tmp_path):

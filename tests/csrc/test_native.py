@@ -3,16 +3,18 @@
 import os
 import re
 import subprocess
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-import shmfast
+from shmfast.engines.backends.cpu import CpuRunner, native_sizes
 from shmfast.export import native
 from shmfast.models.metadata import Metadata
+from shmfast.models.model import Model
 from shmfast.models.self_test import SelfTest
+from shmfast.networks.architecture import PARTS
 from shmfast.networks.folding import fold
+from shmfast.networks.weights import Network
 
 from conformance import CASES, SMALL_CASES, TOLERANCES, HATCase, TFGFormerCase
 from helpers import exactly
@@ -28,15 +30,23 @@ EDGES = [
     TFGFormerCase("widest", 127, 64, 1, 0),
     HATCase("one_segment", 1, 500),
 ]
+# Each leaves the least room after one of the arrays, or the most padding inside it.
+FAMILY = [
+    CASES["ragged"],
+    TFGFormerCase("odd_radices", 2, 540, 1, 0, options={"without": ["transformer"]}),
+    TFGFormerCase("largest_spectrum", 6, 100, 1, 0, "channel", (5, 90), options={"layers": 1}),
+    TFGFormerCase("far", 3, 72, 1, 0, options={"dilations": (8, 1, 7), "without": ["spectral"]}),
+    TFGFormerCase("near", 2, 324, 1, 0, options={"dilations": (1, 1, 1), "layers": 3}),
+    TFGFormerCase("only_skips", 3, 100, 2, 0, options={"without": PARTS}),
+]
 
 
 def write_case(case, path):
     x, *mask = case.inputs()
     arrays = fold(case.network()) | {"x": x, "expected": exactly(case.model(), x, *mask)}
     if mask:
-        a = case.network().architecture
         arrays["x"] = np.where(mask[0], x, np.nan)
-        arrays["sizes"] = np.array([a.sensors, a.samples, a.blocks, a.gate == "time", *a.window])
+        arrays["sizes"] = np.array(native_sizes(case.network().architecture))
     path.write_bytes(
         b"".join(f"{k} {v.size}\n".encode() + v.astype("f4").tobytes() for k, v in arrays.items())
     )
@@ -46,7 +56,8 @@ def write_case(case, path):
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cases")
-    return {case.name: write_case(case, folder / case.name) for case in SMALL_CASES + EDGES}
+    cases = SMALL_CASES + EDGES + FAMILY
+    return {case.name: write_case(case, folder / case.name) for case in cases}
 
 
 def run(command, files, **environment):
@@ -71,18 +82,19 @@ def test_address_and_undefined_behaviour_sanitizers(files):
 def test_thread_sanitizer(files):
     program = build("thread")
     # The sanitizer's memory map does not fit beside a fully randomised one.
-    run(["setarch", "-R", program], [files["odd"], files["one_segment"]], RUN_CONCURRENTLY="1")
+    cases = [files["odd"], files["ragged"], files["one_segment"]]
+    run(["setarch", "-R", program], cases, RUN_CONCURRENTLY="1")
 
 
 @on_x86
 def test_neon_on_an_emulated_cortex_a72(files):
-    small = [files[case.name] for case in SMALL_CASES]
+    small = [files[case.name] for case in SMALL_CASES + FAMILY[:2]]
     assert run([*CORTEX_A72, build("arm64")], small) == {"neon"}
 
 
 @on_x86
 def test_arms_bfloat16_instructions_in_an_emulator(files):
-    cases = [files["odd"], files["one_segment"]]
+    cases = [files["odd"], files["odd_radices"], files["one_segment"]]
     assert run([*NEWEST_ARM, build("arm64")], cases) == {"neon", "neon in bfloat16"}
 
 
@@ -131,24 +143,37 @@ def test_wide_kernels_share_no_function_with_other_sets(isa):
     assert [line for line in symbols.splitlines() if f"{len(isa)}{isa}" not in line] == []
 
 
+def seed_export(network, shape, metadata):
+    """An export with a tiny self-test and no weights."""
+    pattern = np.array([0.5, np.nan if metadata.scaling else 2, -1], "f4")
+    y = CpuRunner(network, 1)(np.resize(pattern, shape), None).ravel()
+    model = Model(network, SelfTest(pattern, [1, 4], y[[1, 4]]), metadata)
+    records = native.packed(native.description_records(model))
+    return native.sealed(records, native.format_version(network.architecture))
+
+
 def fuzz(folder, limit):
-    """Runs tests/csrc/fuzz_loader.cpp from two small seeds, and returns its number of inputs."""
+    """Runs tests/csrc/fuzz_loader.cpp from small seeds, and returns its number of inputs."""
+    # The seeds of a kind share their weights, so that each passes its self-test. The weights depend
+    # on the size of the FFT's window, which is 384 in all of them.
+    variant = {"dilations": (8, 1, 4), "layers": 4}
+    fillers = [
+        TFGFormerCase("variant", 8, 100, 1, 3, fft_window=(8, 48), options=variant),
+        TFGFormerCase("published", 6, 64, 1, 3),
+        TFGFormerCase("partial", 6, 64, 1, 3, options={"without": ["gate", "spectral"]}),
+    ]
+    hats = [Network.hat(CASES["hat_short"].weights(), classes) for classes in (7, list("abcdefg"))]
+    seeds = [seed_export(hat, (1, 1500), Metadata()) for hat in hats]
+    for case in fillers:
+        names = list("abcdefgh"[: case.sensors])
+        metadata = Metadata().updated(case.sensors, names, "g", 10, "window")
+        seeds.append(seed_export(case.network(), case.inputs()[0].shape, metadata))
     (folder / "corpus").mkdir()
-    for case, metadata in [
-        (CASES["small"], Metadata().updated(6, list("abcdef"), "g", 10, "window")),
-        (CASES["hat_short"], Metadata()),
-    ]:
-        engine = shmfast.compile(case.model())
-        kind, network = engine.architecture.kind, engine.stored.network
-        pattern = np.array([0.5, np.nan if metadata.scaling else 2, -1], "f4")
-        y = engine(np.resize(pattern, case.inputs()[0][:1].shape)).ravel()
-        model = replace(
-            engine.stored, metadata=metadata, self_test=SelfTest(pattern, [1, 4], y[[1, 4]])
-        )
-        seed = native.packed(native.description_records(model))
+    for n, seed in enumerate(seeds):
+        (folder / "corpus" / str(n)).write_bytes(seed)
+    for network in (fillers[0].network(), hats[0]):
         weights = native.packed(native.weight_records(network))
-        (folder / "corpus" / kind).write_bytes(native.sealed(seed))
-        (folder / f"{kind}.weights").write_bytes(weights)
+        (folder / f"{network.architecture.kind}.weights").write_bytes(weights)
     options = ["-seed=1", "-max_len=2048", "-entropic_scale_per_exec_time=1", limit]
     command = [build("address", "fuzz_loader"), *options, "corpus"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")

@@ -1,14 +1,26 @@
 """The native engine's numbers, on each instruction set that this machine has."""
 
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
 
 import shmfast
-from shmfast.engines.backends.cpu import CpuRunner
+from shmfast.engines.backends.cpu import CpuRunner, native_sizes
 from shmfast.extensions import _native
 from shmfast.jobs.bench import random_network
-from shmfast.networks.architecture import TFGFormerArchitecture
+from shmfast.networks.architecture import (
+    GATES,
+    PARTS,
+    HATArchitecture,
+    TFGFormerArchitecture,
+    class_names,
+)
+from shmfast.networks.folding import fold
+from shmfast.networks.reference import reference
+from shmfast.networks.weights import Network
 
 from conformance import CASES, TOLERANCES, HATCase, TFGFormerCase, relative_error
 from helpers import compile_for, exactly
@@ -17,10 +29,20 @@ from strategies import example, given, settings, st, tfgformer_cases
 ISAS = _native.supported_isas()
 
 
+def run_on(isa, network, x, mask=None, precision="float32"):
+    """Without `compile`, whose self-test would run PyTorch again for each instruction set."""
+    with mock.patch.dict(os.environ, SHMFAST_ISA=isa):
+        runner = CpuRunner(network, None, precision)
+    assert runner.native.isa == isa
+    return runner(x, mask)
+
+
 def assert_matches_reference(model, *inputs):
+    state, sizes = model.state_dict(), model.architecture
+    network = Network(sizes, {name: state[name].numpy() for name in sizes.shapes()})
     expected = exactly(model, *inputs)
     for isa in ISAS:
-        y = compile_for(isa, model)(*inputs)
+        y = run_on(isa, network, *inputs)
         assert relative_error(y, expected, *inputs[1:]) < TOLERANCES["float32"], isa
 
 
@@ -28,17 +50,15 @@ def assert_matches_reference(model, *inputs):
 @pytest.mark.parametrize("name", CASES)
 def test_conformance(name, isa):
     case = CASES[name]
-    engine = compile_for(isa, case.model())
-    assert isa in repr(engine)
-    assert case.error(engine(*case.inputs())) < TOLERANCES["float32"]
+    assert case.error(run_on(isa, case.network(), *case.inputs())) < TOLERANCES["float32"]
 
 
 @pytest.mark.skipif(not _native.has_bfloat16(), reason="needs bfloat16 instructions")
 @pytest.mark.parametrize("name", CASES)
 def test_conformance_in_bfloat16(name):
     case = CASES[name]
-    engine = shmfast.compile(case.model(), precision="bfloat16")
-    assert TOLERANCES["float32"] < case.error(engine(*case.inputs())) < TOLERANCES["bfloat16"]
+    y = run_on(ISAS[0], case.network(), *case.inputs(), precision="bfloat16")
+    assert TOLERANCES["float32"] < case.error(y) < TOLERANCES["bfloat16"]
 
 
 @pytest.mark.skipif("baseline" not in ISAS, reason="needs x86-64")
@@ -54,7 +74,11 @@ def test_bfloat16_without_its_instructions_is_refused(model):
 @example(TFGFormerCase("widest", 128, 64, 1, 0))
 @example(TFGFormerCase("three_dense_bands", 128, 512, 1, 0))
 @example(TFGFormerCase("prime_window", 122, 64, 1, 0, fft_window=(61, 32)))
-def test_tfgformer_at_any_size(case):
+@example(TFGFormerCase("ragged_bands", 128, 500, 1, 0, options={"without": ["transformer"]}))
+@example(TFGFormerCase("largest_spectrum", 128, 72, 1, 0, fft_window=(127, 64)))
+@example(TFGFormerCase("only_skips", 3, 100, 2, 0, options={"without": PARTS}))
+@example(TFGFormerCase("far", 20, 72, 1, 0, options={"dilations": (8, 8, 7), "layers": 4}))
+def test_any_tfgformer_of_the_family(case):
     assert_matches_reference(case.model(), *case.inputs())
 
 
@@ -62,6 +86,41 @@ def test_tfgformer_at_any_size(case):
 def test_each_way_to_factor_the_sensor_fft(rows):
     case = TFGFormerCase("factored", 2 * rows, 64, 1, 0, fft_window=(rows, 64))
     assert_matches_reference(case.model(), *case.inputs())
+
+
+@pytest.mark.parametrize("width", [8, 10, 12, 18, 24, 30, 40, 50, 54, 60, 90, 150, 162, 250, 300])
+def test_each_way_to_factor_the_time_fft(width):
+    alone = {"without": ["gate", "transformer"]}
+    case = TFGFormerCase("factored", 4, 300, 1, 0, fft_window=(3, width), options=alone)
+    assert_matches_reference(case.model(), *case.inputs())
+
+
+@pytest.mark.parametrize(("sensors", "samples"), [(2, 100), (4, 100), (6, 100), (8, 100), (2, 540)])
+@pytest.mark.parametrize("gate", GATES)
+def test_the_gate_with_runs_that_cross_sensors_and_channels(sensors, samples, gate):
+    alone = {"without": ["spectral", "transformer"]}
+    case = TFGFormerCase("crossing", sensors, samples, 1, 0, gate, options=alone)
+    assert_matches_reference(case.model(), *case.inputs())
+
+
+def test_an_overflow_leaves_nothing_in_the_padding_that_reaches_the_next_call():
+    case = TFGFormerCase("padded", 5, 100, 2, 0, fft_window=(4, 30))
+    engine, (x, mask) = shmfast.compile(case.model(), threads=1), case.inputs()
+    before = engine(x, mask)
+    with pytest.raises(ValueError, match="not finite"):
+        engine(1e30 * x, mask)
+    assert np.array_equal(engine(x, mask), before)
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [{1: 112}, {1: 66}, {4: 0}, {4: 7}, {5: 6}, {5: 14}, {5: 15}, {5: 72}, {6: 0}, {8: 9}, {9: 5}],
+)
+def test_the_engine_itself_refuses_sizes_outside_the_family(changed):
+    network = CASES["small"].network()
+    sizes = dict(enumerate(native_sizes(network.architecture))) | changed
+    with pytest.raises(ValueError, match="accepted limits"):
+        _native.TFGFormer(list(sizes.values()), fold(network), 1, _native.Precision.float32)
 
 
 def test_the_deepest_tfgformer():
@@ -76,6 +135,12 @@ def test_the_deepest_tfgformer():
 def test_hat_at_any_length(batch, segments, seed):
     case = HATCase("random", batch, 500 * segments, seed)
     assert_matches_reference(case.model(), *case.inputs())
+
+
+@pytest.mark.parametrize("classes", [2, 9, 64])
+def test_hat_with_any_number_of_classes(classes):
+    model = reference(random_network(HATArchitecture(class_names(classes))))
+    assert_matches_reference(model, *HATCase("three", 3, 500).inputs())
 
 
 @torch.no_grad()
@@ -162,13 +227,14 @@ def test_extreme_inputs_stay_within_tolerance(model, window, gain, offset):
 def test_an_overflow_is_an_error_that_names_the_scale(name, isa):
     x, *mask = CASES[name].inputs()
     engine = compile_for(isa, CASES[name].model())
+    assert isa in repr(engine)
     before = engine(x, *mask)
     with pytest.raises(ValueError, match=r"scale \(it reaches \d.*e\+25\)"):
         engine(1e25 * x, *mask)
     assert np.array_equal(engine(x, *mask), before)
 
 
-@pytest.mark.parametrize("name", ["tiled", "hat_short"])
+@pytest.mark.parametrize("name", ["tiled", "ragged", "any_length", "hat_short"])
 def test_results_do_not_depend_on_threads_or_batch(name):
     model, inputs = CASES[name].model(), CASES[name].inputs()
     batch = [np.concatenate([np.roll(a[:1], n, -1) for n in range(5)]) for a in inputs]

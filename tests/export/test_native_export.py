@@ -1,4 +1,4 @@
-"""The command that writes libshmfast's file. tests/test_c_library.py loads what it writes."""
+"""The command that writes libshmfast's file. tests/csrc/ loads what it writes."""
 
 import struct
 import zlib
@@ -7,6 +7,8 @@ import pytest
 
 import shmfast
 from shmfast.cli import main
+from shmfast.export.native import format_version
+from shmfast.networks.architecture import HATArchitecture, TFGFormerArchitecture
 
 from helpers import DATA
 
@@ -22,6 +24,25 @@ def test_the_header_is_as_documented(kind, tmp_path):
     records = contents[24:]
     header = (b"\x89SHMFAST", 1, zlib.crc32(records), len(records))
     assert struct.unpack_from("<8sIIQ", contents) == header
+
+
+@pytest.mark.parametrize(
+    ("sizes", "version"),
+    [
+        (TFGFormerArchitecture(gate="channel", fft_window=(4, 16)), 1),
+        (TFGFormerArchitecture(fft_norm="ortho"), 1),
+        (TFGFormerArchitecture(samples=600), 2),
+        (TFGFormerArchitecture(fft_window=(4, 8)), 2),
+        (TFGFormerArchitecture(fft_window=16), 2),
+        (TFGFormerArchitecture(dilations=(3, 2, 1)), 2),
+        (TFGFormerArchitecture(layers=1), 2),
+        (TFGFormerArchitecture(without=("gate",)), 2),
+        (HATArchitecture(), 1),
+        (HATArchitecture(shmfast.FAULTS[::-1]), 2),
+    ],
+)
+def test_version_2_is_only_for_what_version_1_cannot_hold(sizes, version):
+    assert format_version(sizes) == version
 
 
 @pytest.mark.parametrize(

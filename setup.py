@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pybind11
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
 
@@ -29,6 +29,8 @@ class CMakeBuild(build_ext):
 
 
 setup(
+    packages=[*find_packages(include=["shmfast*"]), "shmfast.kernels"],
+    package_dir={"shmfast": "shmfast", "shmfast.kernels": "kernels"},
     ext_modules=[
         Extension("shmfast.extensions._native", sources=[]),
         Extension("shmfast.extensions._cuda", sources=[], optional=True),  # needs nvcc

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from shmfast.evaluation.metrics import Evaluation, Scorer, Scores
 from shmfast.evaluation.spans import bounded, held_out, in_one_order
 from shmfast.models.linear import fit_linear
 from shmfast.models.repair_model import RepairModel
+from shmfast.recordings.dropouts import without_dropouts
 from shmfast.recordings.recording import Recording, as_recordings
 from shmfast.recordings.samples import interpolated
 
@@ -31,6 +33,7 @@ def evaluate(
     noise: float = 0.0,
     seeds: int = 5,
     window: int = WINDOW,
+    keep_flat: bool = False,
 ) -> Evaluation:
     """Score `model` beside the linear method and interpolation, with fresh losses for each seed.
 
@@ -41,13 +44,15 @@ def evaluate(
     `dead` is a number of sensors, drawn anew for each window, or their names. `scattered` is the
     share of samples lost at random, and `gaps` a gap's length in seconds. With none of the three,
     all are tried at usual sizes. `noise` is added to what stays measured, as a share of each
-    channel's standard deviation.
+    channel's standard deviation. `keep_flat` is as in `repair`.
     """
     seeds = whole_number("seeds", seeds, 1, 1000)
     if not 0 <= noise < math.inf:
         raise ValueError(f"noise must be 0 or more standard deviations, not {noise!r}")
     if not (given := as_recordings(recordings, "evaluate")):
         raise TypeError("evaluate takes one or more Recordings: use shmfast.read")
+    if not keep_flat:
+        given = [replace(one, data=without_dropouts(one.data)) for one in given]
     window = whole_number("window", window, 64, 4096)
     models = named_models(model, given[0].data.shape[1], window)
     given = in_one_order(given, models.values())
@@ -58,7 +63,7 @@ def evaluate(
     losses = chosen_losses(given[0], longest, dead, scattered, gaps, window)
     yardsticks: dict[str, Method] = {}
     if not (parts.as_trained and [one.kind for one in models.values()] == ["linear"]):
-        yardsticks["linear"] = method(fit_linear(parts.fitted), given[0])
+        yardsticks["linear"] = method(fit_linear(parts.fitted, keep_flat=True), given[0])
     yardsticks["interpolation"] = interpolated
     methods |= {name + " (built in)" * (name in methods): m for name, m in yardsticks.items()}
 

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
+from shmfast.recordings.dropouts import without_dropouts
 from shmfast.recordings.recording import Filters, Recording
+from shmfast.recordings.samples import Doubles, Mask, Samples, interpolated
 from shmfast.repairing.whole_recording import repair
-
-Signal = npt.NDArray[np.float64]
-Mask = npt.NDArray[np.bool_]
 
 _ORDER = 4
 _MOST_RATIO = 1000
@@ -22,13 +19,17 @@ _LOWEST_CUTOFF = 1e-6
 
 
 def filtered(
-    recording: Recording, highpass: float | None = None, resample: float | None = None
+    recording: Recording,
+    highpass: float | None = None,
+    resample: float | None = None,
+    keep_flat: bool = False,
 ) -> Recording:
     """Without what is slower than `highpass` Hz, and then at the rate `resample`.
 
     The high-pass is a fourth-order Butterworth, run forwards and backwards, and the resampler a
     polyphase filter that removes what would alias. Lost samples stay lost: a new sample is lost if
-    over half of the time that it stands for was.
+    over half of the time that it stands for was. Dropouts that were written as numbers are lost
+    too, unless `keep_flat`: a filter would smear them into the measured samples.
     """
     if not (highpass or resample):
         return recording
@@ -44,12 +45,14 @@ def filtered(
     if not highpass and ratio == 1:
         return replace(recording, filters=filters)
 
+    if not keep_flat:
+        recording = replace(recording, data=without_dropouts(recording.data))
     size = int((len(recording.data) - 1) * ratio) + 1
     data = np.full((size, recording.data.shape[1]), np.nan, recording.data.dtype)
     for column, values in enumerate(_bridged(recording).T):
         if (lost := np.isnan(recording.data[:, column])).all():
             continue
-        whole = _interpolated(values)
+        whole = interpolated(values[:, None])[:, 0]
         whole = _highpassed(whole, highpass / rate) if highpass else whole
         whole = _resampled(whole, ratio)[:size] if ratio != 1 else whole
         data[:, column] = np.where(_mostly(lost, size, ratio), np.nan, whole)
@@ -77,26 +80,19 @@ def _ratio(old: float, new: float) -> Fraction:
     return Fraction(new / old).limit_denominator(_MOST_RATIO)
 
 
-def _bridged(recording: Recording) -> npt.NDArray[Any]:
+def _bridged(recording: Recording) -> Samples:
     """The samples with their gaps filled, for the filters to run across.
 
     What a filter meets in a gap leaks into the samples around it, and the linear method leaks
     several times less error than a straight line does.
     """
     try:
-        return repair(recording, estimate_error=False).data
+        return repair(recording, estimate_error=False, keep_flat=True).data
     except ValueError:  # too little is measured to fit it on
         return recording.data
 
 
-def _interpolated(values: npt.NDArray[Any]) -> Signal:
-    whole = values.astype(np.float64)
-    if (lost := np.isnan(whole)).any():
-        whole[lost] = np.interp(np.flatnonzero(lost), np.flatnonzero(~lost), whole[~lost])
-    return whole
-
-
-def _highpassed(values: Signal, cycles_a_sample: float) -> Signal:
+def _highpassed(values: Doubles, cycles_a_sample: float) -> Doubles:
     from scipy import signal
 
     sections = signal.butter(_ORDER, cycles_a_sample, "highpass", fs=1, output="sos")
@@ -104,7 +100,7 @@ def _highpassed(values: Signal, cycles_a_sample: float) -> Signal:
     return np.asarray(signal.sosfiltfilt(sections, values, padtype="even", padlen=padding))
 
 
-def _resampled(values: Signal, ratio: Fraction) -> Signal:
+def _resampled(values: Doubles, ratio: Fraction) -> Doubles:
     from scipy import signal
 
     # The filter's ripple would turn an offset, such as gravity, into a tone.

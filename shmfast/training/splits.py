@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from shmfast.recordings.dropouts import without_dropouts
 from shmfast.recordings.recording import Recording
 
 VALIDATION_SHARE = 0.1
@@ -22,7 +24,7 @@ class Split(NamedTuple):
     used: list[Recording]  # both together
 
 
-def split_by_time(recordings: Sequence[Recording], shortest: int) -> Split:
+def split_by_time(recordings: Sequence[Recording], shortest: int, keep_flat: bool = False) -> Split:
     """The training and validation parts each have at least `shortest` samples."""
     first, split = recordings[0], Split([], [], [])
     for recording in recordings:
@@ -31,6 +33,8 @@ def split_by_time(recordings: Sequence[Recording], shortest: int) -> Split:
         )
         if columns != sorted(columns):
             recording = recording.select(recording.names()[column] for column in columns)
+        if not keep_flat:
+            recording = replace(recording, data=without_dropouts(recording.data))
         length = len(recording.data)
         if length < 2 * shortest:
             raise ValueError(

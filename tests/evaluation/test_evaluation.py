@@ -172,3 +172,11 @@ def test_a_module_and_its_engine_score_alike(model, engine):
 def test_a_function_that_gives_no_fill_is_named(function, message):
     with pytest.raises(ValueError, match=f"'mine' .*{message}"):
         evaluate(RECORDING.rows(slice(1000)), {"mine": function}, seeds=1, window=64)
+
+
+def test_a_dropout_is_not_taken_for_the_truth(linear):
+    data, errors = RECORDING.data.copy(), []
+    for value in (-9999, np.nan):
+        data[5500:5700, 0] = value
+        errors.append(evaluate(Recording(data), linear, scattered=0.3, seeds=1).as_json())
+    assert errors[0] == errors[1]

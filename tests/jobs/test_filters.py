@@ -60,3 +60,13 @@ def test_an_offset_makes_no_tone_and_a_dead_channel_stays_dead():
 def test_a_request_that_makes_no_sense(rate, options, message):
     with pytest.raises(ValueError, match=message):
         filtered(shmfast.Recording(tones(1, 0.1), rate), **options)
+
+
+@pytest.mark.parametrize("marker", [0, -9999])
+def test_a_dropout_is_not_smeared_into_the_measured_samples(marker):
+    data = np.random.default_rng(0).standard_normal((2000, 2)) + 981
+    results = []
+    for value in (marker, np.nan):
+        data[900:1000, 0] = value
+        results.append(filtered(shmfast.Recording(data, 100), 1, 20).data)
+    np.testing.assert_array_equal(*results)

@@ -108,6 +108,13 @@ def test_splits_follow_time_and_align_channels(length):
         assert np.array_equal(used.data, data[: max(128, length - length // 10)])
 
 
+def test_dropouts_are_not_learnt():
+    data = np.random.default_rng(0).standard_normal((1000, 2))
+    data[300:400, 1] = -9999
+    (training,) = split_by_time([Recording(data)], 64).training
+    assert np.array_equal(np.isnan(training.data), data[:800] == -9999)
+
+
 def test_a_blackout_at_the_end_leaves_something_to_validate_on():
     data = np.where(np.arange(2000) < 1000, 1.0, np.nan)
     (validation,) = split_by_time([Recording(data)], 64).validation

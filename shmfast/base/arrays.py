@@ -46,6 +46,11 @@ def check_mask(mask: AnyArray, x: AnyArray) -> None:
         raise ValueError(f"mask must have x's shape {tuple(x.shape)}, not {tuple(mask.shape)}")
 
 
+def default_mask(x: AnyArray, zeros_are_lost: bool = False) -> AnyArray:
+    """True where x is measured, for a caller that gives no mask. NaN is always lost."""
+    return abs(x) > 0 if zeros_are_lost else x == x
+
+
 def to_float32(x: AnyArray) -> AnyArray:
     if is_tensor(x):
         return x.detach().float()

@@ -16,13 +16,6 @@ class BackendUnavailableError(RuntimeError):
     """A back end cannot run on this machine."""
 
 
-def unsupported(model: object, reason: str = "") -> TypeError:
-    return TypeError(
-        "shmfast supports shmfast.TFGFormer, shmfast.HAT and the authors' published TFGFormer, "
-        f"not this {type(model).__name__}{reason and f' ({reason})'}"
-    )
-
-
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Around an import that depends on an optional package, to say what to install."""

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from shmfast.base.arrays import is_module
-from shmfast.base.errors import unsupported
+from shmfast.base.errors import needs_extra
 from shmfast.base.files import PathLike
-from shmfast.engines.backends import Options, precision_of
+from shmfast.engines.backends import Options, check_weights, precision_of
 from shmfast.engines.engine import Engine
 from shmfast.models.linear import LinearModel
 from shmfast.models.metadata import Rule, Scaling
@@ -23,27 +22,23 @@ if TYPE_CHECKING:
 
 
 def compile(
-    model: nn.Module, backend: str = "auto", precision: str = "float32", threads: int | None = None
-) -> Engine:
-    """Make an engine that takes the same arguments as `model` and gives its result in eval mode.
+    model: nn.Module | Engine,
+    backend: str = "auto",
+    precision: str = "float32",
+    threads: int | None = None,
+) -> Any:
+    """Make a module that takes the same arguments as `model` and gives its result in eval mode.
 
-    The engine is a snapshot: later changes to the module do not reach it. It is checked against
-    the module's own forward on a probe input, and the module is left as it was.
+    A network gives an `Engine`. A module that contains networks gives a copy of itself, with an
+    engine in place of each. Either is a snapshot, for inference: later changes to `model` do not
+    reach it. Each network is checked against its own forward in float32, and is left as it was.
 
-    `backend="auto"` follows the module's device. `threads` defaults to one for each CPU that this
+    `backend="auto"` follows the network's device. `threads` defaults to one for each CPU that this
     process may use.
     """
-    if not is_module(model):
-        raise unsupported(model)
-    from shmfast.engines.snapshot import take_snapshot
-
-    snapshot = take_snapshot(model)
-    gpu = str(snapshot.device) if snapshot.device.type == "cuda" else None
-    if backend == "auto":
-        backend = "triton" if gpu else "cpu"
-    return Engine(
-        snapshot.model, Options(backend, precision, threads, gpu), snapshot.zeros_are_lost
-    )
+    with needs_extra("torch", "shmfast.compile"):
+        from shmfast.engines.modules.compiling import compiled
+    return compiled(model, backend, precision, threads)
 
 
 def save(
@@ -60,9 +55,15 @@ def save(
     `channels`, `units` and `rate` describe the training data, so that `repair` can match a
     recording to it. `scaling` says how a network's data was scaled ("none" for raw units), and
     `repair` refuses a network without it. `trained_on` is the rows that training used, which
-    `evaluate` then leaves out. An engine or a linear model keeps those that are not given.
+    `evaluate` then leaves out. Those that are not given stay as the model has them.
     """
-    stored = (model if isinstance(model, Engine | LinearModel) else compile(model, "cpu")).stored
+    if isinstance(model, Engine | LinearModel):
+        stored = model.stored
+    else:
+        with needs_extra("torch", "saving a module"):
+            from shmfast.engines.modules.snapshot import take_snapshot
+        stored = take_snapshot(model)
+        check_weights(stored)
     spans = None if trained_on is None else map(seen, as_recordings(trained_on, "save"))
     metadata = stored.metadata.updated(stored.sensors, channels, units, rate, scaling, spans)
     write_model(replace(stored, metadata=metadata), path)

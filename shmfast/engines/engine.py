@@ -9,7 +9,7 @@ import numpy as np
 from shmfast.base import arrays
 from shmfast.base.arrays import AnyArray
 from shmfast.base.errors import needs_extra
-from shmfast.engines.backends import Options, make_runner
+from shmfast.engines.backends import Options, checked_runner
 from shmfast.engines.network_filler import NetworkFiller
 from shmfast.models.model import Model
 from shmfast.models.repair_model import Filler
@@ -18,20 +18,24 @@ from shmfast.networks.architecture import TFGFormerArchitecture
 if TYPE_CHECKING:
     from torch import nn
 
-_MODULE_METHODS = ("load_state_dict", "state_dict", "parameters", "train", "eval", "to", "cuda")
+    from shmfast.networks.reference.hat import Explanation
+
+_MODULE_METHODS = ("load_state_dict", "state_dict", "parameters", "train", "to", "cuda")
+SNAPSHOT = "an engine is a snapshot, so change the module and compile it again"
 
 
 class Engine:
     """A snapshot of a network, called as the network is in eval mode.
 
     TFGFormer: `engine(x, mask=None)`, both (batch, 1, sensors, samples). `mask` is True where
-    measured; without it, NaN means lost. Measured samples come back bit for bit.
-    HAT: `engine(x)`, from prepared (batch, 500 * segments) to logits, (batch, 7).
+    measured. Without it NaN means lost, and so does zero if the network came from the authors'
+    module. Measured samples come back bit for bit.
+    HAT: `engine(x)`, from prepared (batch, 500 * segments) to logits, (batch, classes).
 
     The result is a new tensor or array, like x. Nothing is scaled, and no gradient is kept.
     """
 
-    def __init__(self, model: Model, options: Options, zeros_are_lost: bool = False) -> None:
+    def __init__(self, model: Model, options: Options) -> None:
         self.architecture = model.network.architecture
         self.kind = model.kind
         self.metadata = model.metadata
@@ -42,31 +46,29 @@ class Engine:
         self.backend = options.backend
         self.precision = options.precision
         self.threads = options.threads
-        self.stored, self._options, self._zeros_are_lost = model, options, zeros_are_lost
-        self.runner = make_runner(model, options)
-        model.self_test.check(
-            self.architecture, lambda x: arrays.to_numpy(self.runner(x, None)), self.precision
-        )
+        self.zeros_are_lost = model.zeros_are_lost
+        self.stored, self._options = model, options
+        self.runner = checked_runner(model, options)
 
     def __call__(self, x: AnyArray, mask: AnyArray | None = None) -> AnyArray:
         arrays.check_samples(x)
         self.architecture.check_input(tuple(x.shape))
         if type(x) is not np.ndarray and isinstance(x, np.ndarray):
-            x = np.asarray(np.ma.filled(x, 0 if self._zeros_are_lost else np.nan))
+            x = np.asarray(np.ma.filled(x, np.nan))
         fills = isinstance(self.architecture, TFGFormerArchitecture)
         if mask is not None:
             if not fills:
                 raise TypeError("HAT takes no mask")
             arrays.check_mask(mask, x)
-        elif self._zeros_are_lost:
-            mask = x != 0
+        elif self.zeros_are_lost:
+            mask = arrays.default_mask(x, zeros_are_lost=True)
 
         single = arrays.to_float32(x)
         y = arrays.like(self.runner(single, mask), x)
         if not fills or single.dtype == x.dtype:
             return y
         # The engine merged in float32, so merge again with the samples as they came.
-        measured = x == x if mask is None else arrays.beside(mask, x)
+        measured = arrays.default_mask(x) if mask is None else arrays.beside(mask, x)
         exact = x.detach() if arrays.is_tensor(x) else x
         return arrays.library(x).where(measured, exact, y)
 
@@ -74,17 +76,31 @@ class Engine:
         return NetworkFiller(self, self.architecture, self.scaling, longest_gap)
 
     def module(self) -> nn.Module:
-        """A new PyTorch module with this engine's weights, to train further or to inspect."""
+        """A new PyTorch module with this engine's weights and metadata, to train or to inspect."""
         with needs_extra("torch", "a module"):
             from shmfast.networks.reference import reference
-        return reference(self.stored.trainable())
+        module = reference(self.stored.trainable())
+        vars(module).update(metadata=self.metadata, zeros_are_lost=self.zeros_are_lost)
+        return module
+
+    def explain(self, x: AnyArray, **options: Any) -> Explanation:
+        """`HAT.explain`, which runs in PyTorch, on the CPU."""
+        if isinstance(self.architecture, TFGFormerArchitecture):
+            raise TypeError("only HAT can explain its result")
+        arrays.check_samples(x)
+        hat: Any = self.module()
+        return hat.explain(hat.positions.new_tensor(arrays.to_numpy(x).copy()), **options)
+
+    def eval(self) -> Engine:
+        """An engine is always in eval mode."""
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.stored, self._options, self._zeros_are_lost)
+        return type(self), (self.stored, self._options)
 
     def __getattr__(self, name: str) -> Any:
-        hint = ": an engine is a snapshot, so change the module and compile it again"
-        raise AttributeError(f"an Engine has no {name!r}{hint * (name in _MODULE_METHODS)}")
+        hint = f": {SNAPSHOT}" * (name in _MODULE_METHODS)
+        raise AttributeError(f"an Engine has no {name!r}{hint}")
 
     def __repr__(self) -> str:
         return (

@@ -16,6 +16,7 @@ from shmfast.networks.weights import Network, checked
 Tensors = dict[str, npt.NDArray[Any]]
 
 _TENSORRT = "tensorrt"
+_ZEROS = "zeros_are_lost"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,7 @@ class Model:
     network: Network | OnnxGraph | TensorRTPlan
     self_test: SelfTest
     metadata: Metadata = field(default_factory=Metadata)
+    zeros_are_lost: bool = False  # in a call with no mask, as in the authors' module
 
     def trainable(self) -> Network:
         if not isinstance(self.network, Network):
@@ -72,7 +74,8 @@ class Model:
 
     @property
     def format_version(self) -> int:
-        return max(self.network.architecture.format_version, self.metadata.format_version)
+        parts = self.network.architecture, self.metadata
+        return 3 if self.zeros_are_lost else max(part.format_version for part in parts)
 
     @property
     def sensors(self) -> int | None:
@@ -81,7 +84,12 @@ class Model:
     def description(self) -> dict[str, Any]:
         """All but the arrays, for JSON."""
         network = self.network
-        description = {"kind": self.kind, "architecture": network.architecture.description()}
+        description: dict[str, Any] = {
+            "kind": self.kind,
+            "architecture": network.architecture.description(),
+        }
+        if self.zeros_are_lost:
+            description[_ZEROS] = True
         if isinstance(network, TensorRTPlan):
             description[_TENSORRT] = {
                 "precision": network.precision,
@@ -97,18 +105,27 @@ class Model:
 
     @classmethod
     def from_stored(cls, description: dict[str, Any], tensors: Tensors, test: SelfTest) -> Model:
-        architecture, metadata = described(description)
+        architecture = described_architecture(description)
         if not (built := description.get(_TENSORRT)):
             weights = checked(tensors, architecture.shapes())
-            return cls(Network(architecture, weights), test, metadata)
+            return cls.described(description, Network(architecture, weights), test)
         platform, limits = Platform(**built["platform"]), Limits(**built["limits"])
         data = tensors[_TENSORRT].tobytes()
         plan = TensorRTPlan(architecture, built["precision"], data, platform, limits)
-        return cls(plan, test, metadata)
+        return cls.described(description, plan, test)
+
+    @classmethod
+    def described(
+        cls,
+        description: dict[str, Any],
+        network: Network | OnnxGraph | TensorRTPlan,
+        test: SelfTest,
+    ) -> Model:
+        """The inverse of `description`."""
+        metadata = Metadata.described(description, getattr(network.architecture, "sensors", None))
+        return cls(network, test, metadata, bool(description.get(_ZEROS)))
 
 
-def described(description: dict[str, Any]) -> tuple[Architecture, Metadata]:
-    """The inverse of `Model.description`."""
+def described_architecture(description: dict[str, Any]) -> Architecture:
     kind = {"tfgformer": TFGFormerArchitecture, "hat": HATArchitecture}[description["kind"]]
-    architecture = kind(**description["architecture"])
-    return architecture, Metadata.described(description, getattr(architecture, "sensors", None))
+    return kind(**description["architecture"])

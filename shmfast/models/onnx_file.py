@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from shmfast.base.errors import ModelFileError
 from shmfast.base.files import PathLike, replacing
-from shmfast.models.model import Model, OnnxGraph, described
+from shmfast.models.model import Model, OnnxGraph, described_architecture
 from shmfast.models.self_test import SelfTest
 from shmfast.models.versions import check_version
 
@@ -41,11 +41,11 @@ def read_onnx(path: PathLike) -> Model:
         raise ModelFileError("is not a whole ONNX file that `shmfast export` wrote")
     record = json.loads(properties[_KEY])
     check_version(record["version"])
-    architecture, metadata = described(record)
+    graph = OnnxGraph(described_architecture(record), record["precision"], data)
     test = record["self_test"]
     self_test = SelfTest(
         np.array(test["pattern"], np.float32),
         np.array(test["indices"], np.int32),
         np.array(test["expected"], np.float32),
     )
-    return Model(OnnxGraph(architecture, record["precision"], data), self_test, metadata)
+    return Model.described(record, graph, self_test)

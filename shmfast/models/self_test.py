@@ -16,8 +16,9 @@ Singles = npt.NDArray[np.float32]
 Forward = Callable[[Singles], Singles]
 Shape = tuple[int, ...]
 
-# Ten times the conformance tolerances, which leaves room for trained weights.
-TOLERANCES = {"float32": 2e-4, "bfloat16": 1.5e-1, "float16": 3e-2}
+# The 16-bit precisions get five times their largest error on the conformance cases and on trained
+# weights. Only float32 can tell one network from another, so it is checked first at any precision.
+TOLERANCES = {"float32": 2e-4, "bfloat16": 5e-2, "float16": 8e-3}
 
 PROBE_SEGMENTS = 3
 
@@ -36,15 +37,12 @@ class SelfTest:
     def record(cls, network: Network, forward: Forward) -> SelfTest:
         """Take the expected values from `forward`, the network's own."""
         fills = isinstance(network.architecture, TFGFormerArchitecture)
-        amplitude = _trained_amplitude(network) if fills else 1.0
-        return cls.of(_probe_shape(network.architecture), forward, fills, amplitude)
+        return cls.of(_probe_shape(network.architecture), forward, fills, _amplitude(network))
 
     @classmethod
     def of(cls, shape: Shape, forward: Forward, fills: bool, amplitude: float = 1.0) -> SelfTest:
         rng = np.random.default_rng(0)
-        pattern = rng.standard_normal(_PATTERN_LENGTH).astype(np.float32) * np.float32(amplitude)
-        if fills:
-            pattern[rng.random(_PATTERN_LENGTH) < 0.3] = np.nan
+        pattern = _pattern(rng, fills, amplitude)
         x = np.resize(pattern, shape)
         y = forward(x).ravel()
         computed = np.flatnonzero(np.isnan(x)) if fills else np.arange(len(y))
@@ -56,17 +54,34 @@ class SelfTest:
     def check(self, architecture: Architecture, forward: Forward, precision: str) -> None:
         error = self.relative_error(_probe_shape(architecture), forward)
         if not error <= TOLERANCES[precision]:
+            advice = "; use float32 for these weights" * (precision != "float32")
             raise SelfCheckError(
                 f"on a probe input the {precision} engine differs from its network by "
-                f"{error:.1e}, and {TOLERANCES[precision]:.0e} is allowed; "
-                "a network whose layers or forward were modified cannot be compiled"
+                f"{error:.1e}, and {TOLERANCES[precision]:.0e} is allowed{advice}"
             )
 
     def relative_error(self, shape: Shape, forward: Forward) -> float:
         result = forward(np.resize(self.pattern, shape)).ravel()[self.indices]
-        expected = self.expected.astype(np.float64)
-        size = max(float(np.linalg.norm(expected)), 1e-30)
-        return float(np.linalg.norm(result - expected)) / size
+        return relative_error(result, self.expected)
+
+
+def relative_error(result: Singles, expected: Singles) -> float:
+    exact = expected.astype(np.float64)
+    return float(np.linalg.norm(result - exact)) / max(float(np.linalg.norm(exact)), 1e-30)
+
+
+def probe(network: Network) -> Singles:
+    """The input that `SelfTest.record` gives this network."""
+    fills = isinstance(network.architecture, TFGFormerArchitecture)
+    pattern = _pattern(np.random.default_rng(0), fills, _amplitude(network))
+    return np.resize(pattern, _probe_shape(network.architecture))
+
+
+def _pattern(rng: np.random.Generator, fills: bool, amplitude: float) -> Singles:
+    pattern = rng.standard_normal(_PATTERN_LENGTH).astype(np.float32) * np.float32(amplitude)
+    if fills:
+        pattern[rng.random(_PATTERN_LENGTH) < 0.3] = np.nan
+    return pattern
 
 
 def _probe_shape(architecture: Architecture) -> Shape:
@@ -75,8 +90,10 @@ def _probe_shape(architecture: Architecture) -> Shape:
     return 1, PROBE_SEGMENTS * SEGMENT
 
 
-def _trained_amplitude(network: Network) -> float:
+def _amplitude(network: Network) -> float:
     """At most 1, and less for a network trained on small raw units, which 1 would blow up."""
+    if not isinstance(network.architecture, TFGFormerArchitecture):
+        return 1.0
     gain = np.square(network.weights["stem.conv.weight"]).sum()
     variance = network.weights["stem.norm.running_var"].sum()
     return float(np.sqrt(variance / gain)) if 0 < variance < gain else 1.0

@@ -12,7 +12,7 @@ import numpy.typing as npt
 
 from shmfast.networks.architecture import (
     FAULTS,
-    GATES,
+    PARTS,
     Architecture,
     Gate,
     HATArchitecture,
@@ -20,55 +20,14 @@ from shmfast.networks.architecture import (
     TFGFormerArchitecture,
     class_names,
 )
+from shmfast.networks.names import OURS, Naming, naming_of, our_name, their_name
+from shmfast.networks.recorded_options import check_options, pop_options
 
 Weights = dict[str, npt.NDArray[np.float32]]
-
-# Both gate layouts have the same shapes, so a state dict holds its layout's index in GATES.
-GATE_ENTRY = "gate_layout"
-
-# The names of the published TFGFormer, and of a HAT built from torch.nn.TransformerEncoder.
-_RENAMES = [
-    (re.compile(theirs), ours)
-    for theirs, ours in {
-        r"^module\.|^_orig_mod\.": "",  # added by DataParallel and torch.compile
-        r"^shallow_feature\.0": "stem.conv",
-        r"^shallow_feature\.1": "stem.norm",
-        r"^out_layer\.0": "head.norm",
-        r"^out_layer\.2": "head.conv",
-        r"^layers\.": "blocks.",
-        r"skip_scale1": "global_skip",
-        r"skip_scale2": "local_skip",
-        r"MSDF\.patch_embed\.proj": "transformer.patch_in",
-        r"MSDF\.PatchUnEmbed\.proj": "transformer.patch_out",
-        r"MSDF\.stages\.0\.blocks": "transformer.layers",
-        r"MSDF\.norm": "transformer.norm",
-        r"pos_embed": "position",
-        r"norm1": "attention_norm",
-        r"norm2": "mlp_norm",
-        r"attn\.qkv\.|self_attn\.in_proj_": "qkv.",
-        r"attn\.proj\.|self_attn\.out_proj\.": "projection.",
-        r"mlp\.fc1|linear1": "mlp_in",
-        r"mlp\.fc2|linear2": "mlp_out",
-        r"FM\.complex_weight": "spectral.w",
-        r"ca\.Dense\.Dense\.net\.(\d)\.0": r"dense.\1.norm",
-        r"ca\.Dense\.Dense\.net\.(\d)\.2": r"dense.\1.conv",
-        r"ca\.Dense\.final_conv": "fuse",
-        r"ca\.cab\.attention\.1": "squeeze",
-        r"ca\.cab\.attention\.3": "excite",
-        r"\.GM\.": ".gate.",
-        r"_encoder\.layers": "_encoder",
-    }.items()
-]
 
 
 class ForeignWeightsError(ValueError):
     """The names or shapes are those of some other network."""
-
-
-def our_name(name: str) -> str:
-    for theirs, ours in _RENAMES:
-        name = theirs.sub(ours, name)
-    return name
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,55 +44,67 @@ class Network:
         sensors: int,
         samples: int,
         gate: Gate | None = None,
-        fft_window: tuple[int, int] | None = None,
+        fft_window: tuple[int, int] | int | None = None,
         **options: Any,
     ) -> Network:
-        """Snapshot TFGFormer's tensors or arrays, finding the blocks and the recorded gate.
+        """Snapshot TFGFormer's tensors or arrays.
 
-        `options` are the architecture's other fields. Weights of a part left out are ignored.
+        An option that is not given is what the state records, or else what its names show.
+        Weights of a part left out are ignored.
         """
-        named = _renamed(state)
-        if GATE_ENTRY in named:
-            recorded = GATES[int(named.pop(GATE_ENTRY))]
-            check_gate(recorded, gate or recorded)
-            gate = recorded
-        blocks = len({name.split(".")[1] for name in named if name.startswith("blocks.")})
-        architecture = TFGFormerArchitecture(
-            sensors, samples, max(blocks, 1), gate or "time", fft_window, **options
-        )
+        named, naming = _renamed(state)
+        recorded = pop_options(named)
+        options |= {"gate": gate, "fft_window": fft_window}
+        given = {name: value for name, value in options.items() if value is not None}
+        architecture = TFGFormerArchitecture(sensors, samples, **_shown(named) | recorded | given)
+        check_options(recorded, architecture)
         unused = tuple(f".{part}." for part in architecture.without)
         named = {name: w for name, w in named.items() if not any(part in name for part in unused)}
-        return cls(architecture, checked(named, architecture.shapes()))
+        return cls(architecture, checked(named, architecture.shapes(), naming))
 
     @classmethod
     def hat(cls, state: Mapping[str, Any], classes: int | Iterable[str] | None = None) -> Network:
         """Snapshot HAT's tensors or arrays."""
-        named = _renamed(state)
-        count = len(named.get("classifier.bias", FAULTS))
-        architecture = HATArchitecture(class_names(count if classes is None else classes))
-        return cls(architecture, checked(named, architecture.shapes()))
+        named, naming = _renamed(state)
+        recorded, count = pop_options(named), len(named.get("classifier.bias", FAULTS))
+        if len(recorded.get("classes", ())) != count:  # the classifier was replaced
+            recorded = {}
+        names = class_names(recorded.get("classes", count) if classes is None else classes)
+        architecture = HATArchitecture(names)
+        check_options(recorded, architecture)
+        return cls(architecture, checked(named, architecture.shapes(), naming))
 
 
-def check_gate(recorded: Gate, wanted: Gate) -> None:
-    if recorded != wanted:
-        raise ValueError(f"these weights were trained with gate={recorded!r}, not gate={wanted!r}")
+def _renamed(state: Mapping[str, Any]) -> tuple[dict[str, Any], Naming]:
+    naming = naming_of(state)
+    kept = [name for name in state if not name.endswith("num_batches_tracked")]
+    return {our_name(name, naming): state[name] for name in kept}, naming
 
 
-def _renamed(state: Mapping[str, Any]) -> dict[str, Any]:
+def _shown(names: Iterable[str]) -> dict[str, Any]:
+    """The options that TFGFormer's weight names show."""
+    text = "\n".join(names)
+
+    def count(prefix: str) -> int:
+        return len(set(re.findall(rf"{prefix}\.(\d+)\.", text, re.MULTILINE)))
+
     return {
-        our_name(name): value
-        for name, value in state.items()
-        if not name.endswith("num_batches_tracked")
+        "blocks": count("^blocks") or 1,
+        "layers": count(r"transformer\.layers") or TFGFormerArchitecture.layers,
+        "without": [part for part in PARTS if f".{part}." not in text],
     }
 
 
-def checked(named: Mapping[str, Any], shapes: Shapes) -> Weights:
+def checked(named: Mapping[str, Any], shapes: Shapes, naming: Naming = OURS) -> Weights:
     """Copy exactly the weights that `shapes` lists, or raise a ValueError that names the fault."""
-    for problem, names in (("lack", shapes.keys() - named), ("have", named.keys() - shapes)):
-        if names:
-            adjective = "" if problem == "lack" else "the unknown "
-            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-            raise ForeignWeightsError(f"the weights {problem} {adjective}{min(names)!r}{more}")
+    lacking, unknown = shapes.keys() - named, named.keys() - shapes
+    if problems := [
+        f"{problem} {their_name(min(names), naming)!r}"
+        + f" and {len(names) - 1} more" * (len(names) > 1)
+        for problem, names in (("lack", lacking), ("have the unknown", unknown))
+        if names
+    ]:
+        raise ForeignWeightsError(f"the weights {', and '.join(problems)}")
     weights = {}
     for name, shape in shapes.items():
         value = named[name]
@@ -142,8 +113,12 @@ def checked(named: Mapping[str, Any], shapes: Shapes) -> Weights:
         array = np.array(value, dtype=np.float32, order="C")
         # A 1x1 convolution and a linear layer differ only in axes of length one.
         if array.squeeze().shape != tuple(n for n in shape if n != 1):
-            raise ForeignWeightsError(f"weight {name!r} has the shape {array.shape}, not {shape}")
+            raise ForeignWeightsError(
+                f"weight {their_name(name, naming)!r} has the shape {array.shape}, not {shape}"
+            )
         if not np.isfinite(array).all():
-            raise ValueError(f"weight {name!r} is not finite; the training may have diverged")
+            raise ValueError(
+                f"weight {their_name(name, naming)!r} is not finite; the training may have diverged"
+            )
         weights[name] = array.reshape(shape)
     return weights

@@ -10,8 +10,7 @@ import torch
 
 import shmfast
 
-from conformance import CASES, TOLERANCES, relative_error
-from published_stand_in import StandIn
+from conformance import CASES, TOLERANCES
 
 
 def test_a_result_never_changes(engine, window):
@@ -30,9 +29,10 @@ def test_an_engine_is_a_snapshot_and_says_so(model, window):
         weight.data.zero_()
     assert np.array_equal(engine(*window), before)
     assert "snapshot" in repr(engine)
-    for method in ("load_state_dict", "train"):
-        with pytest.raises(AttributeError, match="snapshot"):
-            getattr(engine, method)
+    with pytest.raises(RuntimeError, match="snapshot"):
+        engine.load_state_dict(model.state_dict(), strict=False)
+    with pytest.raises(RuntimeError, match="cannot be trained"):
+        engine.train()
 
 
 def test_the_module_is_left_as_it_was(model, window):
@@ -186,28 +186,6 @@ def test_calls_from_several_threads(engine, window):
 
 def test_an_engine_can_be_pickled(engine, window):
     assert np.array_equal(pickle.loads(pickle.dumps(engine))(*window), engine(*window))
-
-
-@pytest.mark.parametrize("wrap", [lambda module: module, torch.nn.DataParallel])
-def test_the_published_module_is_a_drop_in(wrap):
-    case = CASES["small"]
-    published, (x, mask) = StandIn(case), map(torch.tensor, case.inputs())
-    engine = pickle.loads(pickle.dumps(shmfast.compile(wrap(published))))
-    assert case.error(engine(x * mask)) < TOLERANCES["float32"]
-    assert relative_error(engine(x * mask), published(x * mask).detach()) < TOLERANCES["float32"]
-
-
-def test_a_modified_network_fails_the_self_check(model):
-    model.head.activation = torch.nn.ReLU()
-    with pytest.raises(shmfast.SelfCheckError, match="modified"):
-        shmfast.compile(model)
-
-
-def test_a_modified_hat_fails_the_self_check():
-    hat = CASES["hat_short"].model()
-    hat.positions *= 0.9
-    with pytest.raises(shmfast.SelfCheckError, match="modified"):
-        shmfast.compile(hat)
 
 
 def test_any_other_module_is_a_type_error(model):

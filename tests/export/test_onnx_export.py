@@ -118,7 +118,16 @@ def test_the_file_carries_the_metadata_and_a_self_test_that_it_passes(tmp_path, 
         shmfast.load(path, backend="tensorrt")
 
 
-def test_exports_of_every_format_version_open():
+def test_an_export_of_format_version_3_opens():
+    model, graph = read_model(DATA / "tfgformer_v3.onnx"), onnx.load(DATA / "tfgformer_v3.onnx")
+    assert (model.network.architecture.without, model.zeros_are_lost) == (
+        ("gate", "transformer"),
+        True,
+    )
+    model.self_test.check(model.network.architecture, lambda x: run(graph, x, x == x), "float32")
+
+
+def test_an_export_of_format_version_1_opens():
     model = read_model(DATA / "hat_v1.onnx")
     assert (model.network.precision, model.metadata.rate) == ("float16", 10)
     model.self_test.check(

@@ -1,3 +1,4 @@
+import lzma
 import pickle
 from dataclasses import replace
 from unittest import mock
@@ -12,6 +13,7 @@ import shmfast
 from shmfast import cli
 from shmfast.models.linear import LinearModel, fit_linear
 from shmfast.models.model_file import read_model, write_model
+from shmfast.networks.architecture import TFGFormerArchitecture
 
 from conformance import CASES, TOLERANCES
 from helpers import DATA, EXAMPLES
@@ -34,6 +36,54 @@ def test_a_loaded_engine_equals_a_compiled_one(name, path):
 def test_the_file_holds_the_trainable_weights(model, path):
     restored = shmfast.load(path).module()
     assert all(torch.equal(v, model.state_dict()[k]) for k, v in restored.state_dict().items())
+
+
+def test_a_module_keeps_the_metadata(path):
+    first = shmfast.load(DATA / "tfgformer_v1.safetensors")
+    shmfast.save(pickle.loads(pickle.dumps(first.module())), path, rate=20)
+    assert shmfast.load(path).metadata == replace(first.metadata, rate=20)
+    assert shmfast.compile(first.module()).metadata == first.metadata
+
+
+@pytest.mark.parametrize(
+    ("make", "version"),
+    [
+        (lambda: CASES["tiled"].model(), "1"),
+        (lambda: CASES["ragged"].model(), "3"),
+        (lambda: CASES["dilations"].model(), "3"),
+        (lambda: StandIn(CASES["small"]), "3"),  # an older release would leave its zeros unfilled
+        (lambda: shmfast.HAT(["tight", "loose"]), "3"),
+    ],
+)
+def test_a_file_carries_the_oldest_version_that_holds_it(make, version, tmp_path):
+    engine = shmfast.compile(make())
+    shmfast.save(engine, tmp_path / "model")
+    with safetensors.safe_open(tmp_path / "model", "numpy") as file:
+        assert file.metadata()["version"] == version
+    assert read_model(tmp_path / "model").network.architecture == engine.architecture
+
+
+def unpacked(name, folder):
+    (folder / name).write_bytes(lzma.decompress((DATA / f"{name}.xz").read_bytes()))
+    return folder / name
+
+
+def test_files_of_format_version_3_open(tmp_path, capsys):
+    """Loading runs each file's self-test, whose answer came from the module that was saved."""
+    path = unpacked("tfgformer_v3.safetensors", tmp_path)
+    engine = shmfast.load(path)
+    options = (8, 8), (4, 1, 2), 1, ("gate",), "ortho"
+    assert engine.architecture == TFGFormerArchitecture(10, 100, 1, "time", *options)
+    assert (engine.rate, engine.scaling.rule) == (10, "none")
+    assert engine(np.zeros((1, 1, 10, 100))).all()
+    assert cli.main(["info", str(path)]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "dilations 4, 1, 2 layers 1 without gate fft_norm ortho" in printed
+    assert "lost samples zeros" in printed
+
+    hat = shmfast.load(unpacked("hat_v3.safetensors", tmp_path))
+    assert hat.architecture.classes == ("sound", "loose", "détaché")
+    assert hat(np.ones((1, 500))).shape == (1, 3)
 
 
 def test_an_engine_can_be_saved_with_more_metadata(model, path):
@@ -152,9 +202,13 @@ def test_load_runs_a_linear_models_self_test(path):
         shmfast.load(path)
 
 
-def test_load_runs_the_self_test(path):
+def test_load_and_export_run_the_self_test_in_float32(path, tmp_path, capsys):
     stored = read_model(path)
-    stored.network.weights["head.conv.bias"] += 0.01
+    stored.network.weights["head.conv.bias"] += 0.002  # less than 16 bits would show
     write_model(stored, path)
-    with pytest.raises(shmfast.SelfCheckError):
-        shmfast.load(path)
+    for options in (), ("cpu", "bfloat16"), ("triton", "float16"):
+        with pytest.raises(shmfast.SelfCheckError, match="the float32 engine"):
+            shmfast.load(path, *options)
+    for name in "onnx", "tensorrt", "native":
+        assert cli.main(["export", str(path), "-o", str(tmp_path / name), "--format", name]) == 1
+        assert "the float32 engine" in capsys.readouterr().err

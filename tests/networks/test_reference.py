@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from scipy import signal
 
@@ -59,21 +60,60 @@ def test_the_loss_adds_half_of_each_part_of_the_spectrum():
     assert loss.item() == pytest.approx(expected)
 
 
-def test_a_state_dict_records_its_gate():
-    state = shmfast.TFGFormer(4, 64, blocks=2, gate="channel").state_dict()
-    restored = shmfast.TFGFormer.from_state_dict(state, 4, 64)
-    assert (restored.architecture.gate, restored.architecture.blocks) == ("channel", 2)
-    assert not restored.training
-    with pytest.raises(ValueError, match="gate='channel'"):
-        shmfast.TFGFormer.from_state_dict(state, 4, 64, gate="time")
-    with pytest.raises(ValueError, match="gate='channel'"):
-        shmfast.TFGFormer(4, 64, blocks=2).load_state_dict(state)
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("gate", "channel"),
+        ("fft_window", 8),
+        ("dilations", (1, 2, 4)),
+        ("layers", 1),
+        ("without", ["gate"]),
+        ("fft_norm", "ortho"),
+    ],
+)
+def test_a_state_dict_loads_only_into_its_own_variant(option, value):
+    variant, default = shmfast.TFGFormer(8, 64, 1, **{option: value}), shmfast.TFGFormer(8, 64, 1)
+    state = safetensors.torch.load(safetensors.torch.save(variant.state_dict()))
+    restored = shmfast.TFGFormer.from_state_dict(state, 8, 64)
+    assert (restored.architecture, restored.training) == (variant.architecture, False)
+    before = default.stem.conv.weight.clone()
+    for load in (
+        lambda: default.load_state_dict(state, strict=False),
+        lambda: torch.nn.Sequential(variant).load_state_dict(default.state_dict(prefix="0.")),
+        lambda: shmfast.TFGFormer.from_state_dict(default.state_dict(), 8, 64, **{option: value}),
+    ):
+        with pytest.raises(ValueError, match=f"trained with {option}="):
+            load()
+    assert torch.equal(default.stem.conv.weight, before)
+
+
+def test_a_state_dict_serves_another_size_and_survives_averaging(model):
+    average = {name: 0.9 * w + 0.1 * w for name, w in model.state_dict().items()}
+    assert not any(shmfast.TFGFormer(10, 100, 1).load_state_dict(average))
+
+
+def test_a_state_dict_that_records_only_its_gate_still_loads():
+    channel = shmfast.TFGFormer(4, 64, 1, gate="channel")
+    state = channel.state_dict() | {"gate_layout": torch.tensor(1)}
+    del state["_extra_state"]
+    assert not any(channel.load_state_dict(state))
+    assert shmfast.TFGFormer.from_state_dict(state, 4, 64).architecture == channel.architecture
+    for other in {}, {"gate": "channel", "fft_norm": "ortho"}:
+        with pytest.raises(ValueError, match="trained with"):
+            shmfast.TFGFormer(4, 64, 1, **other).load_state_dict(state)
+
+
+def test_hats_state_dict_records_its_classes():
+    state = shmfast.HAT(["sound", "détaché"]).state_dict()
+    assert shmfast.HAT.from_state_dict(state).architecture.classes == ("sound", "détaché")
+    with pytest.raises(ValueError, match="trained with classes="):
+        shmfast.HAT(["détaché", "sound"]).load_state_dict(state)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda w: w.pop("out_layer.2.bias"), "lack 'head.conv.bias'"),
+        (lambda w: w.pop("out_layer.2.bias"), "lack 'out_layer.2.bias'"),
         (lambda w: w.update(extra=np.zeros(1)), "unknown 'extra'"),
         (lambda w: w.update({"out_layer.0.bias": np.zeros(31)}), r"\(31,\), not \(32,\)"),
         (lambda w: w["out_layer.2.bias"].fill(np.nan), "not finite"),

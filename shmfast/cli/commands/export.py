@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from shmfast.cli import options
-from shmfast.engines.backends import PRECISIONS
+from shmfast.engines.backends import PRECISIONS, check_weights
 from shmfast.models.model_file import read_model
 
 
@@ -28,6 +28,7 @@ def run(args: Namespace) -> None:
 
     options.check_output(args.output, [args.model])
     model, for_engine = read_model(args.model), (args.target, args.batch, args.segments)
+    check_weights(model)
     if args.format == "tensorrt":
         platform = export_tensorrt(model, args.output, args.precision, *for_engine)
         print(f"wrote {args.output}, for {platform}")

@@ -5,9 +5,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from shmfast.base.version import __version__
-from shmfast.engines.backends import Options
+from shmfast.engines.backends import check_weights
 from shmfast.engines.backends.triton.cuda_merge import cuda_merge
-from shmfast.engines.engine import Engine
 from shmfast.extensions import _native
 from shmfast.models.metadata import Metadata
 from shmfast.models.model import Model, TensorRTPlan
@@ -31,6 +30,8 @@ def run(args: Namespace) -> None:
     else:
         rows = _describe(args.model)
     for name, value in rows.items():
+        if isinstance(value, tuple):
+            value = ", ".join(map(str, value)) or None
         print(f"{name:<18}{'-' if value is None else value}")
 
 
@@ -41,8 +42,10 @@ def _describe(path: str) -> dict[str, object]:
         return rows | {"self-test": "passed"}  # reading it ran that
     network, scaling = model.network, model.metadata.scaling
     rows |= {"scaling": scaling and scaling.rule}
+    if model.zeros_are_lost:
+        rows["lost samples"] = "zeros, or NaN"
     if isinstance(network, Network):
-        Engine(model, Options("cpu", "float32", None))
+        check_weights(model)
         return rows | {"self-test": "passed"}
     export = network.platform if isinstance(network, TensorRTPlan) else "ONNX"
     return rows | {"export": export, "precision": network.precision}
@@ -51,8 +54,8 @@ def _describe(path: str) -> dict[str, object]:
 def _known(known: Metadata) -> dict[str, object]:
     samples = sum(part.samples for part in known.trained_on or ())
     return {
-        "channels": known.channels and ", ".join(known.channels),
-        "units": known.units and ", ".join(known.units),
+        "channels": known.channels,
+        "units": known.units,
         "rate": known.rate and f"{known.rate:g} Hz",
         "trained on": f"{samples:,} samples" if samples else None,
     }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from shmfast.base.arguments import whole_number
-from shmfast.base.arrays import AnyArray
+from shmfast.base.arrays import AnyArray, to_numpy
 from shmfast.base.errors import BackendUnavailableError, needs_extra
 from shmfast.engines.backends.cpu import CpuRunner
 from shmfast.models.model import Model
@@ -63,7 +63,27 @@ def precision_of(model: Model, wanted: str | None) -> str:
     return model.network.precision
 
 
-def make_runner(model: Model, options: Options) -> Runner:
+def check_weights(model: Model) -> None:
+    """Run the self-test in float32 on the CPU, if the model has weights and is not an export."""
+    if isinstance(model.network, Network):
+        _check(model, CpuRunner(model.network, None), "float32")
+
+
+def checked_runner(model: Model, options: Options) -> Runner:
+    """A runner that has passed the model's self-test."""
+    if options.precision != "float32":
+        check_weights(model)
+    runner = _make_runner(model, options)
+    _check(model, runner, options.precision)
+    return runner
+
+
+def _check(model: Model, runner: Runner, precision: str) -> None:
+    architecture = model.network.architecture
+    model.self_test.check(architecture, lambda x: to_numpy(runner(x, None)), precision)
+
+
+def _make_runner(model: Model, options: Options) -> Runner:
     if options.backend == "cpu":
         return CpuRunner(model.trainable(), options.threads, options.precision)
     if options.backend == "triton":

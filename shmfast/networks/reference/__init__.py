@@ -8,8 +8,6 @@ from shmfast.networks.weights import Network
 
 def reference(network: Network) -> TFGFormer | HAT:
     """The module that a snapshot describes, in eval mode."""
-    sizes = network.architecture
-    if not isinstance(sizes, TFGFormerArchitecture):
-        return HAT.from_state_dict(network.weights, sizes.classes)
-    options = {name: value for name, value in vars(sizes).items() if name != "blocks"}
-    return TFGFormer.from_state_dict(network.weights, **options)
+    if isinstance(network.architecture, TFGFormerArchitecture):
+        return TFGFormer._from_network(network)
+    return HAT._from_network(network)

@@ -6,7 +6,9 @@ Monitoring". One encoder reads each segment of 500 samples, and a second reads t
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -23,7 +25,11 @@ from shmfast.networks.architecture import (
     class_names,
 )
 from shmfast.networks.positions import sinusoids
+from shmfast.networks.reference.base import ReferenceNetwork
+from shmfast.networks.reference.integrated_gradients import integrated_gradients
 from shmfast.networks.weights import Network
+
+_SEGMENTS_AT_ONCE = 8  # in `explain`, where each takes megabytes
 
 
 class Attention(nn.Module):
@@ -77,20 +83,22 @@ class MeanOverTokens(nn.Module):
 class Explanation(NamedTuple):
     """B is the batch and N the segments. Attention has the axes (layer, head, query, key) last."""
 
-    logits: Tensor  # (B, 7)
+    logits: Tensor  # (B, classes)
     embedding: Tensor  # (B, 64), which the classifier reads
     segment_embeddings: Tensor  # (B, N, 64), from the local encoder
     global_attention: Tensor  # (B, 2, 4, N, N)
     local_attention: Tensor  # (B, N, 2, 4, 500, 500), or (B, N, 2, 4, 1, 500) averaged over queries
+    saliency: Tensor | None = None  # (B, samples)
 
 
-class HAT(nn.Module):
+class HAT(ReferenceNetwork):
     """Maps prepared samples, (B, 500 * segments), to logits, (B, classes).
 
     `classes` is their count or their names; the default seven are `shmfast.FAULTS`.
     `attention_dropout=0` lets PyTorch train without storing the attention maps, which is faster.
     """
 
+    architecture: HATArchitecture
     positions: Tensor
 
     def __init__(
@@ -130,16 +138,47 @@ class HAT(nn.Module):
         tokens = vectors + self.positions[: vectors.shape[1]]
         return self.classifier(self.pool(self.global_encoder(tokens)))
 
-    @torch.no_grad()
-    def explain(self, x: Tensor, whole_local_maps: bool = False) -> Explanation:
-        """The logits, with the embeddings and attention maps behind them. Use it in eval mode.
+    def explain(
+        self,
+        x: Tensor,
+        whole_local_maps: bool = False,
+        saliency: bool = False,
+        target: str | None = None,
+    ) -> Explanation:
+        """The logits in eval mode, with the embeddings and attention maps behind them.
 
         The local maps take 8 MB a segment, so by default each is averaged over its queries.
+        `saliency=True` adds Integrated Gradients: each sample's share of the change in a logit,
+        from an input of zeros to x. That is the logit of the class `target`, or else the largest.
         """
         self.architecture.check_input(tuple(x.shape))
+        classes = self.architecture.classes
+        if target is not None and target not in classes:
+            raise ValueError(f"target must be one of {', '.join(classes)}, not {target!r}")
+        with self._evaluating(), torch.inference_mode(False), torch.no_grad():
+            seen = self._explanation(x, whole_local_maps)
+            if not saliency:
+                return seen
+            shares = torch.empty_like(x)
+            for n, logits in enumerate(seen.logits):
+                index = int(logits.argmax()) if target is None else classes.index(target)
+                shares[n] = integrated_gradients(partial(self._logit_and_gradient, index), x[n])
+            return seen._replace(saliency=shares)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        modes = [(layer, layer.training) for layer in self.modules()]
+        self.eval()
+        try:
+            yield
+        finally:
+            for layer, training in modes:
+                layer.training = training
+
+    def _explanation(self, x: Tensor, whole_local_maps: bool) -> Explanation:
         by_segment = (len(x), x.shape[1] // SEGMENT)
         vectors, local = [], []
-        for segments in x.reshape(-1, SEGMENT).split(8):
+        for segments in x.reshape(-1, SEGMENT).split(_SEGMENTS_AT_ONCE):
             vector, maps = self._attending(self.local_encoder, self.embedding(segments[..., None]))
             vectors.append(vector)
             local.append(maps if whole_local_maps else maps.mean(-2, keepdim=True))
@@ -147,6 +186,19 @@ class HAT(nn.Module):
         embedding, overall = self._attending(self.global_encoder, summaries)
         local_maps = torch.cat(local).unflatten(0, by_segment)
         return Explanation(self.classifier(embedding), embedding, summaries, overall, local_maps)
+
+    def _logit_and_gradient(self, index: int, x: Tensor) -> tuple[float, Tensor]:
+        """Of one channel. The local encoder runs twice, so that memory does not grow with x."""
+        pieces = [piece.clone() for piece in x[None].split(_SEGMENTS_AT_ONCE * SEGMENT, 1)]
+        vectors = torch.cat([self.segment_vectors(piece) for piece in pieces], 1)
+        with torch.enable_grad():
+            logit = self.judge(vectors.requires_grad_())[0, index]
+            (by_vector,) = torch.autograd.grad(logit, vectors)
+            gradients = [
+                torch.autograd.grad(self.segment_vectors(piece.requires_grad_()), piece, part)[0]
+                for piece, part in zip(pieces, by_vector.split(_SEGMENTS_AT_ONCE, 1), strict=True)
+            ]
+        return logit.item(), torch.cat(gradients, 1)[0]
 
     def _attending(self, encoder: Any, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """An encoder's pooled output, and its layers' attention maps."""
@@ -164,7 +216,4 @@ class HAT(nn.Module):
 
         The names are ours, or those of a HAT made of two `torch.nn.TransformerEncoder`.
         """
-        network = Network.hat(weights, classes)
-        model, arrays = cls(**vars(network.architecture)), network.weights
-        model.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-        return model.eval()
+        return cls._from_network(Network.hat(weights, classes))

@@ -17,10 +17,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shmfast.base.arrays import check_mask
+from shmfast.base.arrays import check_mask, default_mask
 from shmfast.networks.architecture import (
     DENSE_LAYERS,
-    GATES,
     GROWTH,
     HEADS,
     PATCH,
@@ -32,8 +31,9 @@ from shmfast.networks.architecture import (
     Part,
     TFGFormerArchitecture,
 )
+from shmfast.networks.reference.base import ReferenceNetwork
 from shmfast.networks.reference.ops import dilated_attention, spectral_gate
-from shmfast.networks.weights import GATE_ENTRY, Network, check_gate
+from shmfast.networks.weights import Network
 
 
 def _chain(**steps: nn.Module) -> nn.Sequential:
@@ -178,13 +178,17 @@ def _added(total: Tensor, x: Tensor, *parts: nn.Module | None) -> Tensor:
     return sum((part(x) for part in parts if part is not None), total)
 
 
-class TFGFormer(nn.Module):
+class TFGFormer(ReferenceNetwork):
     """Fills the lost samples of (B, 1, sensors, samples) windows.
 
     `gate="time"` is the layout of the published checkpoints, and `gate="channel"` that of the
     article's equation 9. `fft_window=(h, w)` transforms tiles of the map in place of the whole.
-    `without` leaves out any of "spectral", "gate" and "transformer".
+    `without` leaves out any of "spectral", "gate" and "transformer". `dilations` has one for each
+    head, `layers` counts each block's token layers, and `fft_norm` is as in `torch.fft`.
     """
+
+    architecture: TFGFormerArchitecture
+    zeros_are_lost = False  # the authors' convention, which a module made from theirs keeps
 
     def __init__(
         self,
@@ -208,8 +212,6 @@ class TFGFormer(nn.Module):
         )
         self.blocks = nn.Sequential(*(TimeFrequencyBlock(self.architecture) for _ in range(blocks)))
         self.head = _activated_conv(WIDTH, 1)
-        self.register_buffer(GATE_ENTRY, torch.tensor(GATES.index(gate)))
-        self.register_load_state_dict_pre_hook(_refuse_other_gate)
         self._initialise()
 
     def _initialise(self) -> None:
@@ -224,7 +226,7 @@ class TFGFormer(nn.Module):
         """`mask` is True where x was measured. Without a mask, NaN means lost."""
         self.architecture.check_input(tuple(x.shape))
         if mask is None:
-            mask = ~x.isnan()
+            mask = default_mask(x, self.zeros_are_lost)
         check_mask(mask, x)
         return torch.where(mask, x, self.predict(torch.where(mask, x, 0))) if len(x) else x.clone()
 
@@ -241,23 +243,16 @@ class TFGFormer(nn.Module):
         sensors: int = 20,
         samples: int = 1024,
         gate: Gate | None = None,
-        fft_window: tuple[int, int] | None = None,
+        fft_window: tuple[int, int] | int | None = None,
         **options: Any,
     ) -> TFGFormer:
         """Build the model, in eval mode, from tensors or arrays under our or the published names.
 
-        `gate` defaults to the layout that the weights record, or else to the published "time".
+        `options` are the constructor's. Those not given are what the weights record or show.
         """
-        network = Network.tfgformer(weights, sensors, samples, gate, fft_window, **options)
-        model = cls(**vars(network.architecture))
-        tensors = {name: torch.from_numpy(array) for name, array in network.weights.items()}
-        model.load_state_dict(model.state_dict() | tensors)
-        return model.eval()
-
-
-def _refuse_other_gate(model: TFGFormer, state: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
-    if (layout := state.get(prefix + GATE_ENTRY)) is not None:
-        check_gate(GATES[int(layout)], model.architecture.gate)
+        return cls._from_network(
+            Network.tfgformer(weights, sensors, samples, gate, fft_window, **options)
+        )
 
 
 def time_frequency_loss(output: Tensor, target: Tensor, frequency_weight: float = 0.5) -> Tensor:

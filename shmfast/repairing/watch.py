@@ -1,0 +1,208 @@
+"""Follows which channels of a signal disagree with its model, hop by hop."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from shmfast.models.cross_spectra import CrossSpectra, Group
+from shmfast.models.segments import STRIDE, Segments, block_means
+from shmfast.recordings.recording import listed
+from shmfast.recordings.samples import Doubles, Samples
+from shmfast.repairing.agreement import Fault, Faults, Predictor, Stretch
+from shmfast.repairing.blame import Mismatch, blame
+
+HOP = 512  # block means. Each hop is judged together with the next.
+# A channel is trusted again after agreeing this many times in a row.
+_PROBATION = 2
+# After this many hops in a row, a fault takes another name, or a model is given up.
+_PERSISTENT = 3
+# Short cuts are checked against a full search after this many hops.
+_REFRESH = 16
+_READINGS = 64
+
+
+class Episode(NamedTuple):
+    """Rows over which one channel had one fault."""
+
+    start: int
+    stop: int
+    channel: int
+    fault: Fault
+    hops: int  # in how many it was seen
+    began: int  # the row at which it seems to have begun
+
+
+class Watch:
+    """Channels are in the model's order. The result does not depend on later hops."""
+
+    def __init__(self, spectra: CrossSpectra, keep: int | None = None) -> None:
+        """`keep` limits how many past episodes are remembered."""
+        self._step, self.hop = spectra.step, HOP * spectra.step
+        self._groups = [_GroupWatch(group) for group in spectra.groups]
+        self._open: dict[int, _Readings] = {}
+        self._past: deque[Episode] = deque(maxlen=keep)
+        self._position = 0
+        self.mismatch: Mismatch | None = None  # of the latest hop
+        self.mismatched = self._fitted = self._in_a_row = 0  # counts of hops
+
+    def advance(self, rows: Samples) -> Faults:
+        """The faults in the first hop of `rows`, which hold the next hop too, or end the signal."""
+        means = block_means(rows, self._step)
+        verdicts = [watch.judge(means[:, watch.group.columns]) for watch in self._groups]
+        self._count(verdicts)
+        distrusted = {w.group.columns.start + c for w in self._groups for c in w.distrusted}
+        for channel in sorted(self._open.keys() - distrusted):
+            self._past.append(self._open.pop(channel).episode(channel, self._position))
+        for watch, verdict in zip(self._groups, verdicts, strict=True):
+            if isinstance(verdict, Mapping):
+                first, began = watch.group.columns.start, self._position + watch.began * self._step
+                for channel, (label, source, gain, lag) in verdict.items():
+                    fault = Fault(label, first + source, gain, lag * self._step)
+                    self._note(first + channel, fault, began)
+        self._position += min(self.hop, len(rows))
+        return {channel: readings.fault() for channel, readings in self._open.items()}
+
+    @property
+    def episodes(self) -> list[Episode]:
+        lasting = [readings.episode(c, self._position) for c, readings in self._open.items()]
+        return sorted([*self._past, *lasting], key=lambda episode: (episode.start, episode.channel))
+
+    @property
+    def mostly_mismatched(self) -> bool:
+        return self.mismatched > self._fitted
+
+    def _count(self, verdicts: Sequence[Faults | Mismatch | None]) -> None:
+        if mismatches := [verdict for verdict in verdicts if isinstance(verdict, Mismatch)]:
+            self.mismatched, self._in_a_row = self.mismatched + 1, self._in_a_row + 1
+            found = mismatches[0] if len(verdicts) == 1 else Mismatch(None)
+            # A model that has fitted so far is not given up for one odd stretch.
+            if found.order is not None:
+                self.mismatch = found
+            elif self.mostly_mismatched or self._in_a_row >= _PERSISTENT:
+                self.mismatch = self.mismatch or found
+        elif any(verdict is not None for verdict in verdicts):
+            self._fitted, self._in_a_row, self.mismatch = self._fitted + 1, 0, None
+
+    def _note(self, channel: int, fault: Fault, began: int) -> None:
+        readings = self._open.setdefault(channel, _Readings(self._position, began))
+        if readings.is_overruled_by(fault):
+            change = self._position - (_PERSISTENT - 1) * self.hop
+            self._past.append(readings.episode(channel, change))
+            readings = self._open[channel] = _Readings(change, change)
+        readings.add(fault)
+
+
+class _GroupWatch:
+    def __init__(self, group: Group) -> None:
+        self.group = group
+        self.distrusted: dict[int, int] = {}  # each with the hops of probation that it has left
+        self.began = 0  # the row of the latest stretch from which its verdict holds
+        self._last: Faults = {}
+        self._predictor: Predictor | None = None
+        self._steady = 0  # hops since the verdict changed
+
+    def judge(self, rows: Doubles) -> Faults | Mismatch | None:
+        if len(rows) < (HOP if self._steady or self._last else HOP // 2):
+            return None
+        self._steady += 1
+        careful = self._steady % _REFRESH == 0
+        if self._predictor and not careful and len(rows) >= HOP + HOP // 2:
+            # The first hop has passed already, so a glance at the second will do.
+            segments = Segments(self.group.scaled(rows[HOP:]), self.group.bins)
+            if self._predictor.agreement(segments.products).holds:
+                return {}
+
+        stretch = Stretch(rows, self.group)
+        verdict = blame(stretch, () if careful or self._steady < 4 else self._last)
+        self.began, change = 0, None
+        if verdict != {} and _names(verdict) != _names(self._last):
+            change = stretch.change(self.distrusted) or stretch.change(())
+            if self._predictor and verdict is None:
+                change = change or HOP - STRIDE
+        self._predictor = None
+        if change:
+            # A fault in part of a stretch can pass for another, or for another channel's.
+            part = rows[: change - STRIDE] if change > HOP + STRIDE else rows[change + STRIDE :]
+            if len(part) >= HOP // 2:
+                stretch, self.began = Stretch(part, self.group), change * (change <= HOP + STRIDE)
+                verdict = blame(stretch)
+        if verdict is None or isinstance(verdict, Mismatch):
+            return verdict
+
+        if _names(verdict) != _names(self._last):
+            self._steady = 1
+        self._last = verdict
+        cleared = stretch.agreement(verdict).judged
+        waiting = {c: hops - int(cleared[c]) for c, hops in self.distrusted.items()}
+        self.distrusted = {c: hops for c, hops in waiting.items() if hops}
+        self.distrusted |= dict.fromkeys(verdict, _PROBATION)
+        if not (change or self.distrusted or stretch.dead[~np.isnan(rows[-1])].any()):
+            self._predictor = stretch.predictor()
+        return verdict
+
+
+class _Readings:
+    """What the latest hops made of one channel's fault."""
+
+    def __init__(self, start: int, began: int) -> None:
+        self._start, self._began, self._count = start, began, 0
+        self._faults: deque[Fault] = deque(maxlen=_READINGS)
+
+    def add(self, fault: Fault) -> None:
+        self._faults.append(fault)
+        self._count += 1
+
+    def is_overruled_by(self, fault: Fault) -> bool:
+        latest = {earlier[:2] for earlier in list(self._faults)[1 - _PERSISTENT :]}
+        return self._count > 3 * _PERSISTENT and latest == {fault[:2]} != {self.fault()[:2]}
+
+    def fault(self) -> Fault:
+        """The most frequent, at its median size. A fault that has a correction wins a tie."""
+        counts = Counter(fault[:2] for fault in self._faults)
+        name = max(counts, key=lambda name: (counts[name], name[0] != "detached"))
+        _, _, gains, lags = zip(*(f for f in self._faults if f[:2] == name), strict=True)
+        return Fault(*name, median(gains), median(lags))
+
+    def episode(self, channel: int, stop: int) -> Episode:
+        return Episode(self._start, stop, channel, self.fault(), self._count, self._began)
+
+
+def _names(verdict: Faults | Mismatch | None) -> dict[int, str] | None:
+    if verdict is None or isinstance(verdict, Mismatch):
+        return None
+    return {channel: fault.label for channel, fault in verdict.items()}
+
+
+def described(fault: Fault, names: Sequence[str], rate: float | None) -> str:
+    """A fault and its size, for people. `names` are in the model's order."""
+    if fault.label == "swapped":
+        return f"it holds the signal of channel {names[fault.source]}"
+    if fault.label == "detached":
+        return "it no longer moves with the other channels"
+    gain = f"it reads {fault.gain:.3g} times what the other channels imply"
+    if fault.label != "clock":
+        return gain
+    lag = f"{abs(fault.lag):.1f} samples"
+    lag = f"{abs(fault.lag) / rate:.3g} s ({lag})" if rate else lag
+    return f"it is {lag} {'late' if fault.lag > 0 else 'early'}" + (
+        f", and {gain}" if not 0.8 < fault.gain < 1.25 else ""
+    )
+
+
+def explained(mismatch: Mismatch, names: Sequence[str]) -> str:
+    """Why a model does not fit, for people."""
+    if mismatch.order is None:
+        return (
+            "the model does not fit this recording: most channels contradict what the others "
+            "imply. It may be of another structure, or have its channels in another order"
+        )
+    order = listed([names[channel] for channel in np.argsort(mismatch.order)])
+    return (
+        "the model does not fit this recording: its channels seem to be in another order. "
+        f"Taken as {order}, they fit"
+    )

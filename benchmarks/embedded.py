@@ -10,18 +10,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 import numpy as np
 
-from shmfast.engines.backends.cpu import CpuRunner
+from benchmarks.results import save_result
 from shmfast.export.native import export_native
-from shmfast.jobs.bench import random_network
+from shmfast.jobs.bench import model_of, random_network
 from shmfast.models.metadata import Metadata, Scaling
-from shmfast.models.model import Model
 from shmfast.models.model_file import write_model
-from shmfast.models.self_test import SelfTest
 from shmfast.networks.architecture import TFGFormerArchitecture
 
 ROOT = Path(__file__).parent.parent
@@ -54,9 +53,7 @@ def build_example() -> Path:
 
 def write_inputs(folder: Path) -> None:
     network, rng = random_network(TFGFormerArchitecture(20, 1024)), np.random.default_rng(0)
-    runner = CpuRunner(network, None)
-    self_test = SelfTest.record(network, lambda x: runner(x, None))
-    model = Model(network, self_test, Metadata(scaling=Scaling("window")))
+    model = replace(model_of(network), metadata=Metadata(scaling=Scaling("window")))
     write_model(model, folder / "model")
     export_native(model, folder / "export")
     signal = np.where(rng.random((1024, 20)) < 0.3, np.nan, rng.standard_normal((1024, 20)))
@@ -82,8 +79,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=15)
     runs, example = parser.parse_args().runs, build_example()
-    print("| TFGFormer, 20 x 1024 | first result | CPU time | peak memory |")
-    print("| --- | ---: | ---: | ---: |")
+    lines = [
+        "| TFGFormer, 20 x 1024 | first result | CPU time | peak memory |",
+        "| --- | ---: | ---: | ---: |",
+    ]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_inputs(folder)
@@ -94,9 +93,12 @@ def main() -> None:
         for title, command in commands.items():
             results = [first_result(command, folder / "signal") for _ in range(runs)]
             seconds, cpu, peak = np.median(results, axis=0)
-            print(f"| {title} | {seconds:.3f} s | {cpu:.3f} s | {peak:.0f} MB |")
+            lines.append(f"| {title} | {seconds:.3f} s | {cpu:.3f} s | {peak:.0f} MB |")
     size = next((BUILD / "prefix").rglob("libshmfast.so")).stat().st_size
-    print(f"\nThe stripped library is {size / 1e6:.2f} MB.")
+    lines.append(
+        f"\nEach is the median of {runs} runs. The stripped library is {size / 1e6:.2f} MB."
+    )
+    save_result("embedded", "Start-up", "python -m benchmarks.embedded", "\n".join(lines))
 
 
 if __name__ == "__main__":

@@ -75,6 +75,7 @@ def torch_compile(job: Job) -> Variants:
     os.environ["TORCHINDUCTOR_FREEZING"] = "1"
     import torch
 
+    torch.compiler.reset()  # after a few networks of one class, it would stop compiling them
     for name, module in _torch_modules(job).items():
         # The compiler chooses layouts itself, and fuses the attention's slices.
         if name not in ("FFT", "matmul DFT, tiled attention"):

@@ -12,9 +12,9 @@ import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -38,14 +38,14 @@ _TRIALS = 3
 _chosen: Call  # in each runtime's own process
 
 
-def _prepare(runtime: str, job: Job) -> Result:
+def _prepare(runtime: str, job: Job, seconds: float) -> Result:
     global _chosen
     # The same cores for all, because one core can be slow for minutes while the next is not.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job.threads])
     variants = dict(RUNTIMES[runtime][0](job))
     # In turns, because a slow spell can last longer than one variant's trial.
     name = min(
-        (min(time_calls(call, 0.1, at_least=2)), name)
+        (min(time_calls(call, seconds, at_least=2)), name)
         for _ in range(_TRIALS if len(variants) > 1 else 1)
         for name, call in variants.items()
     )[1]
@@ -64,19 +64,27 @@ def _round(seconds: float) -> list[float]:
     return times
 
 
-def race(runtimes: Sequence[str], job: Job, rounds: int, seconds: float = 0.5) -> dict[str, Result]:
+Workers = dict[str, ProcessPoolExecutor]
+
+
+@contextmanager
+def processes(runtimes: Sequence[str]) -> Iterator[Workers]:
+    """One for each runtime. They serve any number of races on the same number of threads."""
     # By default glibc returns large tensors to the system, and PyTorch pays to fault them back in.
     os.environ.update(MALLOC_MMAP_THRESHOLD_=str(1 << 25), MALLOC_TRIM_THRESHOLD_=str(1 << 32))
     spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in runtimes}
-        results = {}
+        yield {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in runtimes}
+
+
+def race(workers: Workers, job: Job, rounds: int, seconds: float = 0.5) -> dict[str, Result]:
+    results = {}
+    for name, worker in workers.items():
+        print(f"preparing {name}", file=sys.stderr)
+        results[name] = worker.submit(_prepare, name, job, seconds / 5).result()
+    for _ in range(rounds):
         for name, worker in workers.items():
-            print(f"preparing {name}", file=sys.stderr)
-            results[name] = worker.submit(_prepare, name, job).result()
-        for _ in range(rounds):
-            for name, worker in workers.items():
-                results[name].times += worker.submit(_round, seconds).result()
-        for name, worker in workers.items():
-            results[name].memory = worker.submit(peak_memory).result()
+            results[name].times += worker.submit(_round, seconds).result()
+    for name, worker in workers.items():
+        results[name].memory = worker.submit(peak_memory).result()
     return results

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 
 import shmfast
+from benchmarks.cpu import parser_for, publish
 from shmfast.base.arrays import AnyArray
 from shmfast.base.timing import time_calls
-from shmfast.engines.backends import PRECISIONS
 from shmfast.engines.backends.cpu import CpuRunner
 from shmfast.extensions import _native
 from shmfast.jobs.bench import Workload, random_network
@@ -46,7 +46,7 @@ def medians(
     return [float(np.median(taken)) for taken in times]
 
 
-def at_the_articles_size(name: str, args: argparse.Namespace) -> None:
+def at_the_articles_size(name: str, args: argparse.Namespace) -> str:
     network, inputs = random_network(ARTICLES[name]), Workload.of(ARTICLES[name], 1).inputs
     one, every = (CpuRunner(network, n, args.precision) for n in (1, args.threads))
     denormal = call(every, DENORMAL * inputs[0], *inputs[1:])
@@ -56,14 +56,13 @@ def at_the_articles_size(name: str, args: argparse.Namespace) -> None:
 
     module, start = reference(network), time.perf_counter()
     shmfast.compile(module, precision=args.precision, threads=args.threads)
-    print(
+    return (
         f"| {name} | {alone / shared:.2f} | {tiny / shared:.2f} "
-        f"| {every.native.working_bytes / 1e6:.1f} | {time.perf_counter() - start:.2f} |",
-        flush=True,
+        f"| {every.native.working_bytes / 1e6:.1f} | {time.perf_counter() - start:.2f} |"
     )
 
 
-def across_sizes(args: argparse.Namespace) -> None:
+def across_sizes(args: argparse.Namespace) -> list[str]:
     cases: dict[str, tuple[Architecture, int]] = {
         f"{s} x {t}": (TFGFormerArchitecture(s, t, 2), 0) for s, t in SIZES
     }
@@ -74,12 +73,13 @@ def across_sizes(args: argparse.Namespace) -> None:
         workload = Workload.of(sizes, 1, segments)
         calls.append(call(runner, *workload.inputs))
         flops.append(sum(workload.flops.values()))
-    print("\n| size | ms | GFLOP/s |\n| --- | ---: | ---: |")
+    lines = ["| size | ms | GFLOP/s |", "| --- | ---: | ---: |"]
     for name, work, seconds in zip(cases, flops, medians(calls, args.rounds), strict=True):
-        print(f"| {name} | {1e3 * seconds:.1f} | {work / seconds / 1e9:.0f} |")
+        lines.append(f"| {name} | {1e3 * seconds:.1f} | {work / seconds / 1e9:.0f} |")
+    return lines
 
 
-def overhead(args: argparse.Namespace) -> None:
+def overhead(args: argparse.Namespace) -> str:
     """A window with nothing lost needs no inference, which leaves the checks and Python."""
     sizes = TFGFormerArchitecture(6, 256, 1)
     engine = shmfast.compile(reference(random_network(sizes)), precision=args.precision)
@@ -87,21 +87,23 @@ def overhead(args: argparse.Namespace) -> None:
     mask = np.ones(x.shape, bool)
     calls = [partial(engine, x, mask), partial(engine, *map(torch.from_numpy, (x, mask)))]
     arrays, tensors = medians(calls, args.rounds)
-    print(f"\nA call's overhead: {1e6 * arrays:.0f} us for arrays, {1e6 * tensors:.0f} for tensors")
+    return f"A call's overhead: {1e6 * arrays:.0f} us for arrays, {1e6 * tensors:.0f} for tensors."
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--threads", type=int, default=_native.available_cpus())
-    parser.add_argument("--precision", choices=PRECISIONS["cpu"], default="float32")
     parser.add_argument("--rounds", type=int, default=8)
     args = parser.parse_args()
-    print(f"| network | {args.threads} threads over 1 | denormal time | working MB | compile s |")
-    print("| --- | ---: | ---: | ---: | ---: |")
-    for name in ARTICLES:
-        at_the_articles_size(name, args)
-    across_sizes(args)
-    overhead(args)
+    lines = [
+        f"| network | {args.threads} threads over 1 | denormal time | working MB | compile s |",
+        "| --- | ---: | ---: | ---: | ---: |",
+        *(at_the_articles_size(name, args) for name in ARTICLES),
+        "\nTFGFormer has two blocks here.\n",
+        *across_sizes(args),
+        f"\n{overhead(args)}",
+    ]
+    publish("scaling", "Threads, memory and overhead", "\n".join(lines), args)
 
 
 if __name__ == "__main__":

@@ -6,21 +6,22 @@ it runs only on request.
 
 from __future__ import annotations
 
-import argparse
 import os
+import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.cpu import write_job
+from benchmarks.cpu import parser_for, publish, write_job
 from benchmarks.peers import RUNTIMES
-from benchmarks.race import race
-from shmfast.engines.backends import PRECISIONS
+from benchmarks.race import Workers, processes, race
 from shmfast.extensions import _native
-from shmfast.jobs.bench import Workload, random_network
+from shmfast.jobs.bench import Workload, describe, random_network
 from shmfast.networks.architecture import Architecture, HATArchitecture
 from shmfast.networks.architecture import TFGFormerArchitecture as Sizes
 
@@ -32,12 +33,8 @@ class Point(NamedTuple):
     threads: int = _native.available_cpus()
     tensors: bool = False
 
-    def __str__(self) -> str:
-        if isinstance(self.sizes, HATArchitecture):
-            return f"HAT, {self.segments} segment{'s' * (self.segments > 1)}"
-        window = ", FFT {} x {}".format(*self.sizes.fft_window) if self.sizes.fft_window else ""
-        return f"{self.sizes.sensors} x {self.sizes.samples}, {self.sizes.gate} gate{window}"
 
+QUICK_PEERS = ["eager", "onnxruntime", "openvino"]
 
 # Two blocks keep the run short; every block does the same work.
 POINTS = [
@@ -63,37 +60,46 @@ AVX2 = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--peers",
-        nargs="+",
-        choices=list(RUNTIMES)[1:],
-        default=["eager", "onnxruntime", "openvino"],
+def ratio_table(
+    points: Sequence[Point], peers: Sequence[str], precision: str, rounds: int, seconds: float = 0.2
+) -> str:
+    lines = [
+        "| network | batch | threads | input | shmfast ms | best peer | its ms | ratio |",
+        "| --- | ---: | ---: | --- | ---: | --- | ---: | ---: |",
+    ]
+    for _, group in groupby(points, lambda point: point.threads):
+        with processes(["shmfast", *peers]) as workers:
+            lines += [_row(point, workers, precision, rounds, seconds) for point in group]
+    return "\n".join(lines)
+
+
+def _row(point: Point, workers: Workers, precision: str, rounds: int, seconds: float) -> str:
+    workload = Workload.of(point.sizes, point.batch, point.segments)
+    with tempfile.TemporaryDirectory() as folder:
+        job = write_job(random_network(point.sizes), workload, point.threads, Path(folder))
+        job = replace(job, tensors=point.tensors, precision=precision)
+        results = race(workers, job, rounds, seconds)
+    times = {name: 1e3 * float(np.median(result.times)) for name, result in results.items()}
+    ours, best = times.pop("shmfast"), min(times, key=times.__getitem__)
+    row = (
+        f"| {describe(point.sizes, point.segments)} | {point.batch} | {point.threads} "
+        f"| {'tensor' if point.tensors else 'array'} "
+        f"| {ours:.1f} | {best} | {times[best]:.1f} | {times[best] / ours:.2f} |"
     )
+    print(row, file=sys.stderr)
+    return row
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--peers", nargs="+", choices=list(RUNTIMES)[1:], default=QUICK_PEERS)
     parser.add_argument("--avx2", action="store_true", help="hold every runtime to AVX2")
-    parser.add_argument("--precision", choices=PRECISIONS["cpu"], default="float32")
     parser.add_argument("--rounds", type=int, default=10)
     args = parser.parse_args()
     os.environ.update(AVX2 if args.avx2 else {})
     peers = [peer for peer in args.peers if not (args.avx2 and peer == "onnxruntime")]
-
-    print("| network | batch | threads | input | shmfast ms | best peer | its ms | ratio |")
-    print("| --- | ---: | ---: | --- | ---: | --- | ---: | ---: |")
-    for point in POINTS:
-        workload = Workload.of(point.sizes, point.batch, point.segments)
-        with tempfile.TemporaryDirectory() as folder:
-            job = write_job(random_network(point.sizes), workload, point.threads, Path(folder))
-            job = replace(job, tensors=point.tensors, precision=args.precision)
-            results = race(["shmfast", *peers], job, args.rounds, 0.2)
-        times = {name: 1e3 * float(np.median(result.times)) for name, result in results.items()}
-        ours, best = times.pop("shmfast"), min(times, key=times.__getitem__)
-        print(
-            f"| {point} | {point.batch} | {point.threads} "
-            f"| {'tensor' if point.tensors else 'array'} "
-            f"| {ours:.1f} | {best} | {times[best]:.1f} | {times[best] / ours:.2f} |",
-            flush=True,
-        )
+    table = ratio_table(POINTS, peers, args.precision, args.rounds)
+    publish("wide", "Other sizes beside the best peer", table, args, "-avx2" * args.avx2)
 
 
 if __name__ == "__main__":

@@ -56,6 +56,26 @@ def random_network(architecture: Architecture) -> Network:
     return Network(architecture, weights)
 
 
+def describe(sizes: Architecture, segments: int = SEGMENTS_IN_HOUR) -> str:
+    """The network's size, and each setting that differs from its article's."""
+    if isinstance(sizes, HATArchitecture):
+        length = "one hour" if segments == SEGMENTS_IN_HOUR else f"{segments * SEGMENT:,} samples"
+        classes = f", {len(sizes.classes)} classes" * (sizes != HATArchitecture())
+        return f"HAT, {length} of one channel{classes}"
+    settings = {
+        "gate": f"{sizes.gate} gate",
+        "fft_window": "FFT window {} x {}".format(*sizes.window),
+        "fft_norm": f"FFT norm {sizes.fft_norm}",
+        "dilations": "dilations {}, {} and {}".format(*sizes.dilations),
+        "layers": f"{sizes.layers} token layer{'s' * (sizes.layers > 1)}",
+        "without": f"without {' or '.join(sizes.without)}",
+    }
+    usual = vars(TFGFormerArchitecture())
+    changed = [text for name, text in settings.items() if vars(sizes)[name] != usual[name]]
+    depth = f"{sizes.blocks} block{'s' * (sizes.blocks > 1)}"
+    return ", ".join([f"TFGFormer, {sizes.sensors} x {sizes.samples}", depth, *changed])
+
+
 def profile_table(runner: CpuRunner, workload: Workload, peak: float, duration: float = 1) -> str:
     """Each op's median time over `duration` seconds, and its share of the peak, in Markdown."""
     profiles: list[dict[str, float]] = []
@@ -79,14 +99,14 @@ def report(
 ) -> None:
     options = Options("cpu", precision, threads)
     articles: list[Architecture] = [TFGFormerArchitecture(), HATArchitecture()]
-    models = [read_model(path)] if path else [_untrained(sizes) for sizes in articles]
+    models = [read_model(path)] if path else [model_of(random_network(a)) for a in articles]
     peak = peak_flops(threads, precision)
     for model in models:
         _report(Engine(model, options), batch, peak, profile)
 
 
-def _untrained(architecture: Architecture) -> Model:
-    network = random_network(architecture)
+def model_of(network: Network) -> Model:
+    """For timing only: its self-test is the engine's own answer, which needs no PyTorch."""
     runner = CpuRunner(network, None)
     return Model(network, SelfTest.record(network, lambda x: runner(x, None)))
 
@@ -96,17 +116,14 @@ def _report(engine: Engine, batch: int, peak: float, profile: bool) -> None:
     assert isinstance(runner, CpuRunner)
     workload = Workload.of(sizes, batch)
     if isinstance(sizes, TFGFormerArchitecture):
-        title, rate = (
-            f"TFGFormer, {sizes.sensors} x {sizes.samples}, depth {sizes.blocks}",
-            engine.rate,
-        )
+        rate = engine.rate
         workload.inputs[0][:] *= np.nanstd(engine.stored.self_test.pattern)
     else:
-        title, rate = "HAT, one hour of one channel", HAT_RATE
+        rate = HAT_RATE
     low, median, high = np.percentile(time_calls(lambda: engine(*workload.inputs), 2), [10, 50, 90])
     achieved = sum(workload.flops.values()) / median
 
-    print(f"{title}; batch {batch}, {engine.precision}, {runner.describe()}")
+    print(f"{describe(sizes)}; batch {batch}, {engine.precision}, {runner.describe()}")
     print(
         f"  latency      {1e3 * median:.2f} ms "
         f"(10th to 90th percentile: {1e3 * low:.2f} to {1e3 * high:.2f})"

@@ -9,7 +9,7 @@ from dataclasses import fields
 
 from shmfast.base.files import PathLike, check_writable
 from shmfast.jobs import reading
-from shmfast.recordings.formats import inputs
+from shmfast.recordings.formats import catalog, inputs
 from shmfast.recordings.formats.read_options import CHOICES, ReadOptions
 from shmfast.recordings.recording import Recording
 
@@ -27,7 +27,7 @@ def add_inputs(parser: ArgumentParser) -> None:
         "inputs",
         nargs="+",
         metavar="IN",
-        help="recordings, or a folder of them: text, .npy, .npz, Parquet, MAT, TDMS or miniSEED",
+        help=f"recordings, or a folder of them: {catalog.NAMES}",
     )
     add = parser.add_argument_group("reading").add_argument
     add("--rate", type=float, metavar="HZ", help="for a file that has none, or has several")
@@ -39,9 +39,11 @@ def add_inputs(parser: ArgumentParser) -> None:
         metavar="VALUE",
         help="a number or word that marks a lost sample, such as -9999; may be repeated",
     )
-    add("--array", metavar="NAME", help="which array of an .npz or MAT file; * is a wildcard")
-    add("--axis", type=int, choices=CHOICES["axis"], help="the axis of an array that is time")
+    add("--array", metavar="NAME", help="which of a file's arrays or sheets; * is a wildcard")
+    add("--axis", type=int, choices=CHOICES["axis"], help="of time: 1 if each row is a channel")
+    add("--header-row", type=int, metavar="N", help="the line of the names; 0 if there is none")
     add("--dates", choices=CHOICES["dates"], help="how to read a date such as 01/02/2024")
+    add("--timezone", metavar="ZONE", help="of times that state none, such as Europe/Oslo")
     add("--join", choices=CHOICES["join"], help="put files end to end, or side by side")
     add("--highpass", type=float, metavar="HZ", help="first remove what is slower than this")
     add("--resample", type=float, metavar="HZ", help="first bring the recording to this rate")

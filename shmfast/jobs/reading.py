@@ -20,21 +20,25 @@ def read(
     missing: float | str | Iterable[float | str] = (),
     array: str | None = None,
     axis: int | None = None,
+    header_row: int | None = None,
     dates: Literal["dmy", "mdy"] | None = None,
+    timezone: str | None = None,
     join: Literal["time", "channels"] | None = None,
     highpass: float | None = None,
     resample: float | None = None,
 ) -> Recording:
-    """Read delimited text, .npy, .npz, Parquet, MAT, TDMS or miniSEED.
+    """Read a recording: text, a workbook, or a logger's or scientific format.
 
     Several paths, or a folder, are joined into one recording by time and by channel.
 
     rate: in Hz, for a file that has none. In a file of mixed rates, it picks the channels.
     channels: picks by name or by a pattern with * and ?; unnamed ones are numbered from 1.
     missing: numbers or words that mark a lost sample, such as -9999.
-    array: picks among the arrays of an .npz or MAT file.
+    array: picks among the arrays of an .npz, MAT, HDF5 or NetCDF file, or a workbook's sheets.
     axis: the axis of an array along which time runs.
+    header_row: the line that holds the channels' names, from 1; 0 if none does.
     dates: how to read a date such as 01/02/2024.
+    timezone: of times that state none, such as "Europe/Oslo" or "+01:00". They become UTC.
     join: whether files follow one another or lie side by side, where they do not show it.
     highpass: removes what is slower than this many Hz.
     resample: brings the recording to this rate.
@@ -45,7 +49,9 @@ def read(
         missing=missing,
         array=array,
         axis=axis,
+        header_row=header_row,
         dates=dates,
+        timezone=timezone,
         join=join,
         highpass=highpass,
         resample=resample,

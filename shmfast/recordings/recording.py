@@ -1,216 +1,103 @@
-"""A multichannel recording in memory."""
+"""A multichannel recording in memory, as users hold it."""
 
 from __future__ import annotations
 
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
-from shmfast.base.arguments import checked_labels, checked_rate
-
-# Rates closer than this are the same rate on two clocks.
-RATE_TOLERANCE = 0.005
-
-
-class Column(NamedTuple):
-    """A file's column that is not a channel: a time, a counter or a note."""
-
-    name: str
-    unit: str
-    cells: Any  # one string a sample, as an Arrow array or a list
-    role: Literal["time", "counter", "note"] = "note"
+from shmfast.base.arguments import checked_rate
+from shmfast.base.errors import needs_extra
+from shmfast.recordings import notebooks
+from shmfast.recordings.contents import RATE_TOLERANCE as RATE_TOLERANCE
+from shmfast.recordings.contents import Column as Column
+from shmfast.recordings.contents import Contents
+from shmfast.recordings.contents import Filters as Filters
+from shmfast.recordings.contents import listed as listed
+from shmfast.recordings.contents import same_rate as same_rate
+from shmfast.recordings.contents import same_unit as same_unit
 
 
-@dataclass(frozen=True)
-class Filters:
-    """In Hz, as `read` takes them."""
-
-    highpass: float | None = None
-    resample: float | None = None
-
-
-@dataclass(eq=False, repr=False)
-class Recording:
+class Recording(Contents):
     """Evenly sampled channels. `data` is (samples, channels), with NaN where lost.
 
     Infinities and a masked array's masked entries are lost too. Integers become float64. The
     array that was passed in is never changed.
+
+    `data` may also be a pandas, Polars, xarray or ObsPy object, which brings its own names, units
+    and times. The other arguments then add to those or replace them, except that `rate` must agree
+    with the times, and that `channels` picks by name if it names the object's own channels.
     """
 
-    data: npt.NDArray[Any]
-    rate: float | None = None
-    channels: Sequence[str] | None = None
-    units: Sequence[str] | None = None
-    # The first sample's time: a numpy.datetime64, or seconds.
-    start: np.datetime64 | float | None = None
-    # After a repair, True where a sample was filled.
-    filled: npt.NDArray[np.bool_] | None = None
-    # Kept to be written back beside the data.
-    other_columns: Sequence[Column] = ()
-    # Whether `start` is known to be in UTC, and not in the logger's own zone.
-    utc: bool = False
-    # What `read` was asked to do to the samples.
-    filters: Filters = field(default_factory=Filters)
-
     def __post_init__(self) -> None:
-        data = np.asanyarray(self.data)
-        if data.dtype.kind not in "fiu":
-            raise ValueError(f"a recording holds real numbers, not {data.dtype}")
-        if data.ndim == 1:
-            data = data[:, None]
-        if data.ndim != 2 or 0 in data.shape:
-            raise ValueError(f"a recording has the shape (samples, channels), not {data.shape}")
-        if data.dtype.kind != "f":
-            data = data.astype(np.float64)
-        data = np.asarray(np.ma.filled(data, np.nan))
-        self.data = np.where(np.isinf(data), np.nan, data) if _has_infinity(data) else data
-        if any(len(column.cells) != len(data) for column in self.other_columns):
-            raise ValueError("other_columns must have one cell for each sample")
-        self.rate = checked_rate(self.rate)
-        self.channels = checked_labels("channels", self.channels, data.shape[1])
-        self.units = checked_labels("units", self.units, data.shape[1])
+        if notebooks.is_convertible(self.data):
+            vars(self).update(self._converted())
+        super().__post_init__()
 
-    def names(self) -> Sequence[str]:
-        """The channels' names, or their numbers from 1 where they have none."""
-        return self.channels or [str(n + 1) for n in range(self.data.shape[1])]
+    def _converted(self) -> dict[str, Any]:
+        asked = [self.channels] if isinstance(self.channels, str) else self.channels
+        channels = None if asked is None else tuple(map(str, asked))
+        found = notebooks.contents_of(self.data, checked_rate(self.rate), channels)
+        if channels and found.channels and set(channels) <= set(found.channels):
+            found = found.select(channels)
+        given = {name: getattr(self, name) for name in ("rate", "units", "start", "filled")}
+        given["channels"] = channels
+        if self.start is not None:
+            others = [column for column in found.other_columns if column.role != "time"]
+            given |= {"utc": self.utc, "other_columns": others}
+        given["utc"] = given.get("utc", self.utc or found.utc)
+        return vars(found) | {name: value for name, value in given.items() if value is not None}
 
-    def time_of(self, row: float) -> np.datetime64 | float | None:
-        """When a sample was taken, in the form of `start`, if that and the rate are known."""
-        if self.start is None or row == 0:
-            return self.start
-        if self.rate is None:
-            return None
-        if isinstance(self.start, np.datetime64):
-            return self.start + np.timedelta64(round(row / self.rate * 1e6), "us")
-        return self.start + row / self.rate
+    def to_pandas(self) -> Any:
+        """A DataFrame with a column for each channel, indexed by time. `attrs` has the units."""
+        with needs_extra("notebooks", "to_pandas"):
+            from shmfast.recordings.notebooks.pandas_objects import to_pandas
+        return to_pandas(self)
 
-    def rows(self, span: slice) -> Recording:
-        """A stretch of the recording, which shares its memory."""
-        first, _, step = span.indices(len(self.data))
-        if step != 1:
-            raise ValueError("rows takes a slice with no step; resample to change the rate")
-        return replace(
-            self,
-            data=self.data[span],
-            start=self.time_of(first),
-            filled=None if self.filled is None else self.filled[span],
-            other_columns=[c._replace(cells=c.cells[span]) for c in self.other_columns],
-        )
+    def to_xarray(self) -> Any:
+        """A Dataset with a variable for each channel, along `time`."""
+        with needs_extra("notebooks", "to_xarray"):
+            from shmfast.recordings.notebooks.xarray_objects import to_xarray
+        return to_xarray(self)
 
-    def matching(self, pattern: str) -> list[str]:
-        """The channels that a name stands for, or a pattern with * and ?."""
-        names = self.names()
-        if pattern in names:
-            return [pattern]
-        loose = _loosely(pattern).replace("[", "[[]")
-        return [name for name in names if fnmatchcase(_loosely(name), loose)]
+    def to_obspy(self) -> Any:
+        """A Stream with a trace for each channel, masked where samples are lost."""
+        with needs_extra("obspy", "to_obspy"):
+            from shmfast.recordings.notebooks.obspy_objects import to_obspy
+        return to_obspy(self)
 
-    def columns_of(self, wanted: Iterable[str]) -> list[int]:
-        """Where the named channels are. Case and surrounding spaces matter only to break a tie."""
-        names = list(self.names())
-        loose = [_loosely(name) for name in names]
-        columns = []
-        for name in wanted:
-            if name in names:
-                columns.append(names.index(name))
-            elif loose.count(_loosely(name)) == 1:
-                columns.append(loose.index(_loosely(name)))
-            else:
-                raise ValueError(f"the recording has no channel {name!r}, only {listed(names)}")
-        if len(set(columns)) < len(columns):
-            raise ValueError("a channel is named more than once")
-        return columns
+    def plot(self, channels: Iterable[str] | None = None) -> Any:
+        """A matplotlib figure of the channels, with their filled and lost samples marked."""
+        with needs_extra("notebooks", "plot"):
+            from shmfast.recordings.notebooks.plot import plot
+        names = [channels] if isinstance(channels, str) else channels
+        return plot(self, self.columns_of(names or self.names()), getattr(self, "sigma", None))
 
-    def select(self, channels: Iterable[str]) -> Recording:
-        """The named channels, in that order."""
-        columns = self.columns_of(channels)
-        return replace(
-            self,
-            data=self.data.take(columns, axis=1),
-            channels=self.channels and [self.channels[c] for c in columns],
-            units=self.units and [self.units[c] for c in columns],
-            filled=None if self.filled is None else self.filled[:, columns],
-        )
+    def _repr_html_(self) -> str:
+        from shmfast.recordings.notebooks.display import html_of
 
-    def aligned_columns(
-        self,
-        count: int,
-        channels: Sequence[str] | None,
-        units: Sequence[str] | None,
-        rate: float | None,
-        owner: str,
-    ) -> list[int]:
-        """The columns of `owner`'s channels, in its order. What both sides know must agree."""
-        if rate and self.rate and not same_rate(rate, self.rate):
-            raise ValueError(
-                f"the recording is at {self.rate:g} Hz, but {owner} is for {rate:g} Hz"
-            )
-        samples, width = self.data.shape
-        if width != count:
-            hint = "; the array must be (samples, channels)" if samples == count else ""
-            theirs = f" ({', '.join(channels)})" if channels else ""
-            raise ValueError(
-                f"the recording has {width} channels, but {owner} has {count}{theirs}{hint}"
-            )
-        columns = self.columns_of(channels) if channels and self.channels else list(range(count))
-        for column, unit in zip(columns, units or (), strict=False):
-            own = self.units[column] if self.units else ""
-            if not same_unit(own, unit):
-                name = self.names()[column]
-                raise ValueError(f"channel {name!r} is in {own!r}, but {owner} has it in {unit!r}")
-        return columns
-
-    def __repr__(self) -> str:
-        samples, width = self.data.shape
-        rate = f" at {self.rate:g} Hz" if self.rate else ""
-        lost = np.isnan(self.data).mean()
-        return f"<shmfast.Recording: {samples} samples of {width} channels{rate}, {lost:.1%} lost>"
+        return html_of(self)
 
 
 def as_recording(given: object, caller: str) -> Recording:
     """What a public function was given in a Recording's place."""
-    if not isinstance(given, Recording):
-        raise TypeError(f"{caller} takes a Recording: use shmfast.read or shmfast.Recording(array)")
-    return given
-
-
-def as_recordings(given: object, caller: str) -> list[Recording]:
-    """The same, for one recording or several."""
-    several = isinstance(given, Iterable) and not isinstance(given, np.ndarray | str)
-    return [as_recording(one, caller) for one in (given if several else [given])]  # type: ignore[attr-defined]
-
-
-def same_rate(one: float, other: float) -> bool:
-    return abs(one - other) <= RATE_TOLERANCE * one
-
-
-def same_unit(one: str, other: str) -> bool:
-    """m/s2, m/s^2 and m/s\u00b2 are one unit. An unknown unit, or an unreadable sign, fits any."""
-    plain = [
-        re.sub(r"[\s^]|\*\*", "", _loosely(unicodedata.normalize("NFKC", unit)))
-        for unit in (one, other)
-    ]
-    return not all(plain) or (
-        len(plain[0]) == len(plain[1])
-        and all(a == b or "\ufffd" in (a, b) for a, b in zip(*plain, strict=True))
+    if isinstance(given, Recording):
+        return given
+    if isinstance(given, Contents):  # a reader's, which has been checked
+        recording = Recording.__new__(Recording)
+        vars(recording).update(vars(given))
+        return recording
+    if notebooks.is_convertible(given):
+        return Recording(given)  # type: ignore[arg-type]
+    raise TypeError(
+        f"{caller} takes a Recording, or a pandas, xarray or ObsPy object: "
+        "use shmfast.read or shmfast.Recording(array)"
     )
 
 
-def listed(names: Sequence[str], most: int = 24) -> str:
-    """Names for a one-line message."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
-
-
-def _has_infinity(data: npt.NDArray[Any]) -> bool:
-    step = max(1, (1 << 18) // data.shape[1])  # in blocks, so that memory stays flat
-    return any(np.isinf(data[top : top + step]).any() for top in range(0, len(data), step))
-
-
-def _loosely(text: str) -> str:
-    return text.strip().casefold()
+def as_recordings(given: Any, caller: str) -> list[Recording]:
+    """The same, for one recording or several."""
+    is_one = isinstance(given, np.ndarray | str) or notebooks.is_convertible(given)
+    several = given if isinstance(given, Iterable) and not is_one else [given]
+    return [as_recording(one, caller) for one in several]

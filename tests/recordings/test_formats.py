@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shmfast
-from shmfast.recordings.formats import rows
+from shmfast.recordings.formats.text import rows
 
 CLEAN = "time,north,east\n0.00,0.5,-1.25\n0.05,,2.5\n0.10,0.673,3e-07\n0.15,1.5,4.5\n"
 DATA = np.array([[0.5, -1.25], [np.nan, 2.5], [0.673, 3e-7], [1.5, 4.5]])
@@ -31,6 +31,8 @@ VARIANTS = {
     "aligned": CLEAN.replace(",,", ",NaN,").replace(",", "   "),
     "padded": CLEAN.replace(",", " , "),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16, big end first": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
@@ -83,7 +85,6 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, tmp_path, text):
     [
         ("", "no table of numbers"),
         ("a,b\n", "no table of numbers"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN.replace("0.5,", "oops,"), "line 2: 'oops'"),
         (CLEAN.replace("0.673", "oops"), "line 4: 'oops' is not a number"),
         (CLEAN.replace(",", ";").replace("0.673", "0,673"), "line 4: '0,673'.*decimal mark"),
@@ -194,16 +195,46 @@ def test_a_jittering_clock_skips_only_the_rows_that_are_gone(read, seed):
     assert recording.rate == 100
 
 
-def test_daylight_saving(read):
-    def night(*hours):
-        return timed(
-            f"31.03.2024 {hour:02d}:{minute:02d}" for hour in hours for minute in range(60)
-        )
+def night(date, *hours):
+    return timed(f"{date} {hour:02d}:{minute:02d}" for hour in hours for minute in range(60))
 
-    lost = np.isnan(read(night(1, 3)).data[:, 0])
-    np.testing.assert_array_equal(np.flatnonzero(lost), range(60, 120))
-    with pytest.raises(ValueError, match="line 122: the time runs backwards"):
-        read(night(1, 2, 2))
+
+@pytest.mark.parametrize(
+    ("date", "hours", "start"),
+    [
+        ("31.03.2024", (1, 3), "2024-03-31T00"),
+        ("2024-10-27", (1, 2, 2, 3), "2024-10-26T23"),
+        ("2024-10-27", (2, 2), "2024-10-27T00"),
+    ],
+)
+def test_a_change_of_the_clock_needs_its_zone(read, tmp_path, date, hours, start):
+    with pytest.raises(ValueError, match=r"line (62|122): .*exactly an hour at night.*--timezone"):
+        read(night(date, *hours))
+    recording = read(night(date, *hours), timezone="Europe/Oslo")
+    shmfast.write(recording, tmp_path / "out.csv")
+    for result in recording, shmfast.read(tmp_path / "out.csv"):
+        assert (len(result.data), np.isnan(result.data).sum()) == (60 * len(hours), 0)
+        assert (result.start, result.utc) == (np.datetime64(start), True)
+
+
+def test_a_zone_settles_only_what_it_can(read):
+    def start(*hours):
+        return read(night("2024-10-27", *hours), timezone="Europe/Oslo").start
+
+    assert [start(1, 2), start(2, 3)] == list(np.array(["2024-10-26T23", "2024-10-27T01"], "M8[h]"))
+    for hours in (2,), (1, 2, 3):
+        with pytest.raises(ValueError, match=r"comes twice in Europe/Oslo.*--timezone \+01:00"):
+            start(*hours)
+    with pytest.raises(ValueError, match="line 62: clocks in Europe/Oslo skip this time"):
+        read(night("2024-03-31", 1, 2), timezone="Europe/Oslo")
+    with pytest.raises(ValueError, match="'Oslo' is not a time zone"):
+        read(CLEAN, timezone="Oslo")
+    fixed = read(night("2024-03-31", 1, 3), timezone="-03:30")
+    assert (fixed.start, np.isnan(fixed.data).sum()) == (np.datetime64("2024-03-31T04:30"), 60)
+    assert np.isnan(read(night("2024-03-31", 11, 13)).data).sum() == 60
+
+
+def test_times_with_their_own_zone(read):
     zoned = read(timed(["2024-10-27T02:59:59+02:00", "2024-10-27T02:00:00+01:00"]))
     assert (zoned.rate, zoned.start, zoned.utc) == (1, np.datetime64("2024-10-27T00:59:59"), True)
 

@@ -93,7 +93,7 @@ def test_a_failed_write_changes_nothing(tmp_path, monkeypatch):
 
     shmfast.write(shmfast.Recording(DATA), "out.csv")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    monkeypatch.setattr("shmfast.recordings.formats.csv_writer.write_mask", full_disk)
+    monkeypatch.setattr("shmfast.recordings.formats.text.delimited.write_mask", full_disk)
     with pytest.raises(OSError, match="No space"):
         shmfast.write(full_recording(), "out.csv")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
@@ -368,9 +368,9 @@ def test_a_zip_files_recordings_are_joined():
 
 
 def test_an_unknown_format_and_a_missing_package(tmp_path, monkeypatch):
-    (tmp_path / "in.xlsx").write_bytes(b"PK\3\4\0\0")
-    with pytest.raises(ValueError, match="reads only delimited text"):
-        shmfast.read("in.xlsx")
+    (tmp_path / "in.bin").write_bytes(bytes(range(256)))
+    with pytest.raises(ValueError, match="in a format that shmfast or ObsPy reads"):
+        shmfast.read("in.bin")
     (tmp_path / "in.tdms").write_bytes(tdms_bytes(waveforms(DATA)))
     monkeypatch.setitem(sys.modules, "nptdms", None)
     with pytest.raises(ModuleNotFoundError, match=r"\[formats\] extra"):

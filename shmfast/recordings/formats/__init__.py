@@ -1,45 +1,44 @@
-"""Reading and writing recordings."""
+"""Reading and writing recordings.
+
+`catalog` lists the formats, whose modules are in text/ and binary/. `sources` finds and unpacks
+files, and `inputs` reads them.
+"""
 
 from __future__ import annotations
 
-import importlib
 from contextlib import ExitStack
 from pathlib import Path
 
 from shmfast.base.files import PathLike, replacing
-from shmfast.recordings.recording import Recording
-
-WRITERS = {".csv": "csv_writer", ".npy": "npy", ".npz": "npz", ".parquet": "parquet", ".mat": "mat"}
-
-
-def writer_for(path: PathLike) -> str:
-    """The name of the module that writes such a file."""
-    if (suffix := Path(path).suffix.lower()) not in WRITERS:
-        raise ValueError(f"{path}: shmfast writes only {', '.join(WRITERS)} files")
-    return f"{__name__}.{WRITERS[suffix]}"
+from shmfast.recordings.formats.catalog import WRITERS as WRITERS
+from shmfast.recordings.formats.sources import mask_path
+from shmfast.recordings.recording import Recording, as_recording
 
 
 def written_paths(path: PathLike) -> list[Path]:
-    """The files that `write` may replace: this one, and the mask of a .csv or .npy file."""
-    from shmfast.recordings.formats.sources import mask_path
-
-    writer_for(path)
-    has_mask = Path(path).suffix.lower() in (".csv", ".npy")
-    return [Path(path), *[mask_path(Path(path))] * has_mask]
+    """The files that `write` may replace: this one, and its mask if its format needs one."""
+    if Path(path).suffix.lower() not in WRITERS:
+        raise ValueError(f"{path}: shmfast writes only {', '.join(WRITERS)} files")
+    return list(filter(None, [Path(path), mask_path(Path(path))]))
 
 
 def write(recording: Recording, path: PathLike) -> None:
-    """Write .csv, .npy, .npz, .parquet or .mat, whole or not at all.
+    """Write .csv, .npy, .npz, .parquet, .mat, .nc or .mseed, whole or not at all.
 
-    Reading it back gives the same numbers. `recording.filled` is stored too: for .csv and .npy, in
-    a second file such as fixed.filled-mask.csv.
+    Reading it back gives the same numbers. `recording.filled` is stored too: for .csv, .npy and
+    .mseed, in a second file such as fixed.filled-mask.csv.
     """
-    writer = importlib.import_module(writer_for(path))
-    _, *masks = written_paths(path)
+    recording = as_recording(recording, "write")
+    target, *masks = written_paths(path)
+    writer = WRITERS[target.suffix.lower()].module
     with ExitStack() as files:
         writer.write(recording, files.enter_context(replacing(path)))
         for mask in masks:
-            if recording.filled is None:
-                mask.unlink(missing_ok=True)  # it told of the file that this one replaces
-            else:
+            if recording.filled is not None or _drops_labels(writer, recording):
                 writer.write_mask(recording, files.enter_context(replacing(mask)))
+            else:
+                mask.unlink(missing_ok=True)  # it told of the file that this one replaces
+
+
+def _drops_labels(writer: object, recording: Recording) -> bool:
+    return hasattr(writer, "drops_labels") and bool(writer.drops_labels(recording))

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from shmfast.base.files import PathLike
-from shmfast.recordings.formats import joining, sources
-from shmfast.recordings.formats.joining import Piece
+from shmfast.recordings.contents import Contents, check_rate
+from shmfast.recordings.formats import catalog, sources
+from shmfast.recordings.formats.libraries import refusing_damage
 from shmfast.recordings.formats.read_options import ReadOptions
-from shmfast.recordings.recording import Recording, same_rate
+from shmfast.recordings.recording import Recording, as_recording
+from shmfast.recordings.tables import joining
+from shmfast.recordings.tables.zones import started_in_utc
 
 _IPC_SHM_NAME = re.compile(r"(\d{4}-[01]\d-[0-3]\d) ([0-2]\d)-VIB\.mat$")
 _IPC_SHM_RATE, _IPC_SHM_ROWS = 20.0, 72000
+
+
+class Piece(NamedTuple):
+    source: str  # its file, if it has only one
+    recording: Recording
 
 
 def read_joined(paths: Sequence[PathLike], reading: ReadOptions) -> Piece:
@@ -36,8 +44,9 @@ def read_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Piece
         or joining.are_simultaneous(pieces)
         or any(first.isdisjoint(piece.recording.names()) for piece in pieces)
     ):
-        pieces = [_joined(pieces, reading)]
-        yield pieces.pop()
+        joined = [_joined(pieces, reading)]
+        pieces.clear()
+        yield joined.pop()
     while pieces:
         yield _selected(pieces.pop(0), reading)
 
@@ -66,52 +75,71 @@ def naming(source: object) -> Iterator[None]:
         raise ValueError(error if named else f"{source}: {error}") from None
 
 
-def _pieces(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Piece]:
+def _pieces(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[joining.Piece]:
+    """Each recording in the files. A given rate leaves out the sensors that have another."""
+    kept: set[str] = set()
+    others: list[tuple[set[str], ValueError]] = []
     for path in expanded(paths):
-        with naming(path):
-            pieces = [p for source in sources.sources_in(path) for p in _read(source, reading)]
-            if path.suffix.lower() in (".csv", ".npy") and sources.mask_path(path).is_file():
-                pieces[0].recording.filled = _mask(path, pieces[0].recording)
+        pieces = _read(path, reading)
         while pieces:
-            yield pieces.pop(0)
-
-
-def _read(source: sources.Source, reading: ReadOptions) -> Iterator[Piece]:
-    reader = importlib.import_module(f"shmfast.recordings.formats.{source.reader}")
-    with naming(source.name):
-        for recording in reader.read(source.file, reading):
-            if (hour := _IPC_SHM_NAME.search(source.name)) and len(recording.data) == _IPC_SHM_ROWS:
-                recording.rate = recording.rate or _IPC_SHM_RATE
-                recording.start = np.datetime64(f"{hour[1]}T{hour[2]}", "us")
-            if reading.rate and recording.rate and not same_rate(reading.rate, recording.rate):
-                raise ValueError(f"it runs at {recording.rate:g} Hz, not {reading.rate:g} Hz")
+            source, recording = pieces.pop(0)
+            names = set(recording.channels or ())
+            try:
+                with naming(source):
+                    check_rate(recording, reading.rate)
+            except ValueError as error:
+                if not names:
+                    raise
+                others.append((names, error))
+                continue
+            kept |= names
             recording.rate = reading.rate or recording.rate
-            yield Piece(source.name, reading.without_markers(recording))
+            with naming(source):
+                recording = started_in_utc(reading.without_markers(recording), reading.timezone)
+            yield joining.Piece(source, recording)
+    for names, refusal in others:
+        if not kept or names & kept:
+            raise refusal
 
 
-def _mask(path: Path, recording: Recording) -> np.ndarray:
-    mask = sources.mask_path(path)
-    with sources.refusing_damage(f"pair with {mask.name}"):
-        if path.suffix.lower() == ".npy":
-            filled = np.load(mask).astype(bool)
-        else:
-            digits = np.frombuffer(mask.read_bytes().partition(b"\n")[2], np.uint8)
-            filled = digits[digits >= ord("0")] == ord("1")
-    if filled.size != recording.data.size:
-        raise ValueError(f"{mask.name} no longer has this file's shape; delete or rename the mask")
-    return filled.reshape(recording.data.shape)
+def _read(path: Path, reading: ReadOptions) -> list[joining.Piece]:
+    pieces = []
+    with naming(path):
+        for name, format, file in sources.sources_in(path):
+            # Told where the names are, the plain reader takes any text.
+            format = catalog.TEXT if format.is_text and reading.header_row is not None else format
+            with naming(name):
+                pieces += [joining.Piece(name, r) for r in format.module.read(file, reading)]
+        if (mask := sources.mask_path(path)) and mask.is_file():
+            pieces[0] = pieces[0]._replace(recording=_with_mask(pieces[0].recording, path, mask))
+    for name, recording in pieces:
+        if (hour := _IPC_SHM_NAME.search(name)) and len(recording.data) == _IPC_SHM_ROWS:
+            recording.rate = recording.rate or _IPC_SHM_RATE
+            recording.start = np.datetime64(f"{hour[1]}T{hour[2]}", "us")
+    return pieces
 
 
-def _joined(pieces: Sequence[Piece], reading: ReadOptions) -> Piece:
+def _with_mask(recording: Contents, path: Path, mask: Path) -> Contents:
+    module = catalog.WRITERS[path.suffix.lower()].module
+    try:
+        with refusing_damage("mask"):
+            return cast(Contents, module.with_mask(recording, mask))
+    except ValueError:
+        raise ValueError(
+            f"{mask.name} no longer has this file's shape, or is damaged; delete or rename the mask"
+        ) from None
+
+
+def _joined(pieces: Sequence[joining.Piece], reading: ReadOptions) -> Piece:
     source = pieces[0].source if len(pieces) == 1 else ""
     with naming(source):
-        return _selected(Piece(source, joining.join(pieces, reading)), reading)
+        return _selected(joining.Piece(source, joining.join(pieces, reading)), reading)
 
 
-def _selected(piece: Piece, reading: ReadOptions) -> Piece:
+def _selected(piece: joining.Piece, reading: ReadOptions) -> Piece:
+    source, recording = piece.source, as_recording(piece.recording, "read")
     if reading.channels is None:
-        return piece
-    source, recording = piece
+        return Piece(source, recording)
     names = [
         name
         for asked in reading.channels

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from shmfast.base.arguments import checked_rate
-from shmfast.recordings.recording import Recording
+from shmfast.base.arguments import checked_rate, whole_number
+from shmfast.recordings.contents import Contents
+from shmfast.recordings.tables.hints import Hints
+from shmfast.recordings.tables.zones import zone_of
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "axis": (0, 1),
@@ -19,16 +21,13 @@ CHOICES: dict[str, tuple[Any, ...]] = {
 
 
 @dataclass(frozen=True)
-class ReadOptions:
+class ReadOptions(Hints):
     """The options of `shmfast.read`, which explains them."""
 
-    rate: float | None = None
-    channels: tuple[str, ...] | None = None
     missing: tuple[float | str, ...] = ()
     array: str | None = None
     axis: int | None = None
-    dates: Literal["dmy", "mdy"] | None = None
-    join: Literal["time", "channels"] | None = None
+    header_row: int | None = None
     highpass: float | None = None
     resample: float | None = None
 
@@ -40,6 +39,11 @@ class ReadOptions:
         for name in ("highpass", "resample"):
             if (hertz := options.get(name)) is not None and not 0 < hertz < np.inf:
                 raise ValueError(f"{name} must be a positive number of Hz, not {hertz!r}")
+        if options.get("timezone") is not None:
+            options["timezone"] = str(options["timezone"])
+            zone_of(options["timezone"])
+        if options.get("header_row") is not None:
+            options["header_row"] = whole_number("header_row", options["header_row"], 0, 10**6)
         options["rate"] = checked_rate(options.get("rate"))
         if (channels := options.get("channels")) is not None:
             options["channels"] = tuple(map(str, one_or_many(channels)))
@@ -51,7 +55,7 @@ class ReadOptions:
     def lost_words(self) -> frozenset[str]:
         return frozenset(marker for marker in self.missing if isinstance(marker, str))
 
-    def without_markers(self, recording: Recording) -> Recording:
+    def without_markers(self, recording: Contents) -> Contents:
         """The recording with NaN for each declared number."""
         if not (numbers := [marker for marker in self.missing if not isinstance(marker, str)]):
             return recording

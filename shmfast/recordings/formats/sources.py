@@ -1,4 +1,4 @@
-"""Finds recordings' files, unpacks them, and tells their format from their first bytes."""
+"""Finds recordings' files, unpacks them, and tells their format."""
 
 from __future__ import annotations
 
@@ -7,29 +7,18 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import BinaryIO, NamedTuple, cast
 
-from shmfast.recordings.formats.joining import check_fits
+from shmfast.recordings.formats import catalog
+from shmfast.recordings.formats.catalog import HEAD_BYTES, Format, format_of
+from shmfast.recordings.formats.libraries import refusing_damage
+from shmfast.recordings.tables.joining import check_fits
 
-# Each reader's module, the first bytes of its files, and their extensions.
-_READERS = {
-    "npy": (rb"\x93NUMPY", ".npy"),
-    "parquet": (rb"PAR1", ".parquet .pq"),
-    "mat": (rb"MATLAB [57]\.", ".mat"),
-    "tdms": (rb"TDSm", ".tdms"),
-    "mseed": (
-        rb"MS\x03|[\d \0]{6}[DRQM][ \0].{12}(.[\x07\x08]|[\x07\x08])",
-        ".mseed .miniseed .ms",
-    ),
-    "lvm": (rb'(\xef\xbb\xbf)?"?LabVIEW Measurement', ""),
-    "npz": (None, ".npz"),
-    "delimited": (None, ".csv .tsv .txt .dat .asc .lvm"),
-}
-_BY_EXTENSION = {e: name for name, (_, extensions) in _READERS.items() for e in extensions.split()}
-_PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-_SIGNATURE_BYTES = 64
+# Each packer's extension, first bytes and module.
+_PACKERS = {".gz": (b"\x1f\x8b\x08", "gzip"), ".bz2": (b"BZh", "bz2"), ".xz": (b"\xfd7zXZ", "lzma")}
+_ZIP = b"PK\3\4"
+_DEEPEST = 3  # zip files within zip files
 # The record of filled samples for a format with no room for it: fixed.csv, fixed.filled-mask.csv.
 _MASK = ".filled-mask"
 # Marks a folder of repaired files, which a search of the folder above it passes over.
@@ -38,22 +27,18 @@ JOURNAL = ".shmfast-journal"
 
 class Source(NamedTuple):
     name: str
-    reader: str
+    format: Format
     file: BinaryIO
 
 
-@contextmanager
-def refusing_damage(kind: str) -> Iterator[None]:
-    """Libraries raise anything at all on a damaged file."""
-    try:
-        yield
-    except Exception as error:
-        cause = " ".join(str(error).split())[:160] or type(error).__name__
-        raise ValueError(f"this is not a whole {kind} ({cause})") from None
-
-
-def mask_path(path: Path) -> Path:
-    return path.with_name(path.stem + _MASK + path.suffix)
+def mask_path(path: Path) -> Path | None:
+    """Where the mask of such a file would be, if its format has one."""
+    format = catalog.WRITERS.get(path.suffix.lower())
+    if not (format and format.mask):
+        return None
+    return path.with_name(
+        path.stem + _MASK + (path.suffix if format.mask == format.writes else format.mask)
+    )
 
 
 def is_mask(path: PurePath) -> bool:
@@ -61,7 +46,7 @@ def is_mask(path: PurePath) -> bool:
 
 
 def is_text(path: Path) -> bool:
-    return _BY_EXTENSION.get(_unpacked(path).suffix.lower()) == "delimited"
+    return format_of(_unpacked(path)) == catalog.TEXT
 
 
 def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -69,7 +54,7 @@ def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
     found = []
     for parent, folders, names in os.walk(folder, onerror=_raise):
         folders[:] = [n for n in folders if n[0] != "." and not Path(parent, n, JOURNAL).exists()]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not _is_hidden(name)]
     kinds: tuple[list[Path], list[Path]] = [], []
     for path in sorted(found, key=_natural):
         if not is_mask(path) and path.suffix != ".tdms_index":
@@ -79,16 +64,10 @@ def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
 
 def sources_in(path: Path) -> Iterator[Source]:
     """The file, unpacked if need be, or each recording in a zip file."""
-    suffix = path.suffix.lower()
     with path.open("rb") as file:
-        if suffix == ".zip":
-            yield from _members(path, file)
-        elif suffix in _PACKERS:
-            packed = importlib.import_module(_PACKERS[suffix]).open(file)
-            yield _source(str(path), _unpacked(path), _in_memory(packed, f"{suffix} file"))
-        else:
-            whole = file if file.seekable() else _in_memory(file, "stream")
-            yield _source(str(path), path, whole)
+        yield from _sources(
+            str(path), path, file if file.seekable() else _in_memory(file, "stream")
+        )
 
 
 def _raise(error: OSError) -> None:
@@ -104,11 +83,14 @@ def _unpacked(path: PurePath) -> PurePath:
     return path.with_suffix("") if path.suffix.lower() in _PACKERS else path
 
 
-def _reader(name: PurePath, head: bytes) -> str | None:
-    for reader, (signature, _) in _READERS.items():
-        if signature and re.match(signature, head, re.S):
-            return reader
-    return _BY_EXTENSION.get(name.suffix.lower())
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$"))  # the second marks a workbook that is open
+
+
+def _head(file: BinaryIO) -> bytes:
+    head = file.read(HEAD_BYTES)
+    file.seek(0)
+    return head
 
 
 def _is_note(path: PurePath) -> bool:
@@ -118,26 +100,36 @@ def _is_note(path: PurePath) -> bool:
 def _is_recording(path: Path) -> bool:
     if _is_note(path) or (path.exists() and not path.is_file()):
         return False
-    if path.suffix.lower() == ".zip" or _reader(_unpacked(path), b""):
+    if path.suffix.lower() == ".zip" or format_of(_unpacked(path)):
         return True
     try:
         with path.open("rb") as file:
-            return _reader(path, file.read(_SIGNATURE_BYTES)) is not None
+            return format_of(path, _head(file)) is not None
     except OSError:
         return True  # reading it will say what is wrong
 
 
-def _source(name: str, path: PurePath, file: BinaryIO) -> Source:
-    head = file.read(_SIGNATURE_BYTES)
-    file.seek(0)
-    if not head:
+def _sources(name: str, path: PurePath, file: BinaryIO, depth: int = 0) -> Iterator[Source]:
+    """What is packed is known by its content, since names such as a.csv.zip often lie."""
+    if not (head := _head(file)):
         raise ValueError("it is empty, with no table of numbers")
-    reader = _reader(path, head)
-    if reader is None and (b"\0" in head or head.startswith(b"%PDF")):
-        raise ValueError(
-            "shmfast reads only delimited text, .npy, .npz, Parquet, MAT, TDMS and miniSEED files"
-        )
-    return Source(name, reader or "delimited", file)
+    format = format_of(_unpacked(path), head)
+    packers = [(end, module) for end, (first, module) in _PACKERS.items() if head.startswith(first)]
+    is_zip = head.startswith(_ZIP) and (format is None or format.is_text)
+    if (packers or is_zip) and depth > _DEEPEST:
+        raise ValueError(f"it is packed more than {_DEEPEST} times over")
+    if packers:
+        suffix, module = packers[0]
+        unpacked = _in_memory(importlib.import_module(module).open(file), f"{suffix} file")
+        yield from _sources(name, _unpacked(path), unpacked, depth + 1)
+    elif is_zip:
+        yield from _members(name, file, depth + 1)
+    elif head.startswith(b"%PDF"):
+        raise ValueError(f"shmfast reads only {catalog.NAMES}")
+    elif format in (None, catalog.TEXT):
+        yield Source(name, catalog.OBSPY if catalog.is_binary(head) else catalog.TEXT, file)
+    elif format:
+        yield Source(name, format, file)
 
 
 def _in_memory(stream: BinaryIO, kind: str) -> BinaryIO:
@@ -151,23 +143,37 @@ def _in_memory(stream: BinaryIO, kind: str) -> BinaryIO:
         check_fits(unpacked.tell() + unpacked.write(block))
 
 
-def _members(path: Path, file: BinaryIO) -> Iterator[Source]:
+def _members(name: str, file: BinaryIO, depth: int) -> Iterator[Source]:
     import zipfile
 
     with refusing_damage("zip file"):
         archive = zipfile.ZipFile(file)
-    count = 0
-    for member in sorted(archive.infolist(), key=lambda m: _natural(PurePath(m.filename))):
-        name = PurePath(member.filename)
-        if member.is_dir() or name.name.startswith(".") or _is_note(name) or is_mask(name):
-            continue
-        check_fits(member.file_size)
+
+    def opened(member: zipfile.ZipInfo) -> BinaryIO:
         with refusing_damage("zip file"):
-            stream = cast(BinaryIO, archive.open(member))
-        content = _in_memory(stream, "zip file")
-        if _reader(name, content.read(_SIGNATURE_BYTES)):
-            content.seek(0)
-            count += 1
-            yield _source(f"{path}/{name}", name, content)
-    if not count:
+            return cast(BinaryIO, archive.open(member))
+
+    known, tables = [], []
+    for member in sorted(archive.infolist(), key=lambda m: _natural(PurePath(m.filename))):
+        path = PurePath(member.filename)
+        if not (member.is_dir() or _is_hidden(path.name) or _is_note(path) or is_mask(path)):
+            with refusing_damage("zip file"):
+                head = archive.open(member).read(32 * HEAD_BYTES)
+            is_packed = path.suffix.lower() == ".zip"
+            if is_packed or format_of(_unpacked(path), head[:HEAD_BYTES]):
+                known.append(member)
+            elif _is_mostly_numbers(head):
+                tables.append(member)
+    if not (known or tables):
         raise ValueError("it holds no recording")
+    for member in known or tables:
+        check_fits(member.file_size)
+        content = _in_memory(opened(member), "zip file")
+        yield from _sources(f"{name}/{member.filename}", PurePath(member.filename), content, depth)
+
+
+def _is_mostly_numbers(head: bytes) -> bool:
+    end = head[len(head) // 2 :].replace(b"\0", b"")
+    return (
+        not catalog.is_binary(head) and len(re.findall(rb"[-\d.,;:\s]", end)) > 0.7 * len(end) > 0
+    )

@@ -1,0 +1,1 @@
+"""Binary formats, each read through a library."""

@@ -1,0 +1,1 @@
+"""Formats that are text. `decoding`, `layout`, `rows` and `wrapped` serve the others."""

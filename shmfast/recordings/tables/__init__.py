@@ -1,0 +1,1 @@
+"""From columns of times and samples, wherever they came from, to evenly sampled channels."""

@@ -47,6 +47,11 @@ def add_inputs(parser: ArgumentParser) -> None:
     add("--join", choices=CHOICES["join"], help="put files end to end, or side by side")
     add("--highpass", type=float, metavar="HZ", help="first remove what is slower than this")
     add("--resample", type=float, metavar="HZ", help="first bring the recording to this rate")
+    add(
+        "--keep-flat",
+        action="store_true",
+        help="take runs of zeros, a held value or -9999 as measurements",
+    )
 
 
 def read_options(args: Namespace) -> ReadOptions:

@@ -26,6 +26,7 @@ def read(
     join: Literal["time", "channels"] | None = None,
     highpass: float | None = None,
     resample: float | None = None,
+    keep_flat: bool = False,
 ) -> Recording:
     """Read a recording: text, a workbook, or a logger's or scientific format.
 
@@ -42,6 +43,7 @@ def read(
     join: whether files follow one another or lie side by side, where they do not show it.
     highpass: removes what is slower than this many Hz.
     resample: brings the recording to this rate.
+    keep_flat: filters runs of zeros, a held value or -9999 as measurements, and not as lost.
     """
     reading = ReadOptions.checked(
         rate=rate,
@@ -55,6 +57,7 @@ def read(
         join=join,
         highpass=highpass,
         resample=resample,
+        keep_flat=keep_flat,
     )
     return read_joined(one_or_many(path), reading)
 
@@ -76,4 +79,4 @@ def iter_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Recor
 
 def _filtered(piece: inputs.Piece, reading: ReadOptions) -> Recording:
     with inputs.naming(piece.source):
-        return filtered(piece.recording, reading.highpass, reading.resample)
+        return filtered(piece.recording, reading.highpass, reading.resample, reading.keep_flat)

@@ -30,6 +30,7 @@ class ReadOptions(Hints):
     header_row: int | None = None
     highpass: float | None = None
     resample: float | None = None
+    keep_flat: bool = False
 
     @classmethod
     def checked(cls, **options: Any) -> ReadOptions:

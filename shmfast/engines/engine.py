@@ -89,7 +89,8 @@ class Engine:
             raise TypeError("only HAT can explain its result")
         arrays.check_samples(x)
         hat: Any = self.module()
-        return hat.explain(hat.positions.new_tensor(arrays.to_numpy(x).copy()), **options)
+        samples = arrays.to_numpy(arrays.to_float32(x)).copy()  # PyTorch takes no reversed view
+        return hat.explain(hat.positions.new_tensor(samples), **options)
 
     def eval(self) -> Engine:
         """An engine is always in eval mode."""

@@ -69,8 +69,9 @@ class Network:
         recorded, count = pop_options(named), len(named.get("classifier.bias", FAULTS))
         if len(recorded.get("classes", ())) != count:  # the classifier was replaced
             recorded = {}
-        names = class_names(recorded.get("classes", count) if classes is None else classes)
-        architecture = HATArchitecture(names)
+        if classes is None or (isinstance(classes, int) and classes == count):
+            classes = recorded.get("classes", count)
+        architecture = HATArchitecture(class_names(classes))
         check_options(recorded, architecture)
         return cls(architecture, checked(named, architecture.shapes(), naming))
 

@@ -189,7 +189,7 @@ def test_other_lengths_depths_and_blocks():
     module.layers[1].FM = None
     with pytest.raises(TypeError, match=r"lack 'layers\.1\.FM\.complex_weight1_imag'"):
         shmfast.compile(module)
-    with pytest.raises(ValueError, match=r"img_size is \(4, 700\), .* such as 648 or 720"):
+    with pytest.raises(ValueError, match=r"img_size\) is \(4, 700\), .* such as 648 or 720"):
         shmfast.compile(StandIn(TFGFormerCase("", 4, 700, 1, 0)))
 
 
@@ -197,6 +197,8 @@ def test_with_no_transformer_it_takes_any_size_and_needs_one_to_be_saved(tmp_pat
     module = edited(in_blocks(MSDF=None))
     fast = shmfast.compile(module)
     assert_same(fast, module, zero_filled(CASES["any_length"]))
+    with pytest.raises(ValueError, match="even number of sensors"):
+        fast(zero_filled(CASES["odd"]))
     with pytest.raises(ValueError, match=r"set module\.img_size"):
         shmfast.save(module, tmp_path / "model")
     module.img_size = 10, 64
@@ -262,6 +264,16 @@ def test_the_probe_runs_on_the_cpu_in_float32_and_leaves_no_trace(device):
 def test_rounding_that_the_weights_magnify_is_not_taken_for_an_edit(monkeypatch):
     monkeypatch.setattr(snapshot, "_SAME_NETWORK", 1e-9)  # below float32's own error
     assert shmfast.compile(StandIn(CASE)).architecture == CASE.network().architecture
+
+
+def test_a_network_that_overflows_on_the_loud_probe_is_proved_on_the_other():
+    case = TFGFormerCase("", 2, 64, 6, 23, options={"without": ["transformer", "spectral"]})
+    model, results = case.model(), []
+    for block in model.blocks:
+        block.global_skip.data.fill_(3)
+    model.head.register_forward_hook(lambda _, x, y: results.append(y))
+    shmfast.compile(model)
+    assert [bool(y.isfinite().all()) for y in results[0]] == [True, False]
 
 
 def test_our_own_network_is_read_from_its_layers(model, window):

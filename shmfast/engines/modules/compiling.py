@@ -27,7 +27,8 @@ def compiled(given: object, backend: str, precision: str, threads: int | None) -
     def engine_for(network: Any) -> InferenceModule:
         weights = network.parameters() if isinstance(network, nn.Module) else ()
         gpu = next((str(weight.device) for weight in weights if weight.is_cuda), None)
-        chosen = ("triton" if gpu else "cpu") if backend == "auto" else backend
+        own = network.backend if isinstance(network, Engine) else "triton" if gpu else "cpu"
+        chosen = own if backend == "auto" else backend
         return _engine(network, Options(chosen, precision, threads, gpu))
 
     module = unwrapped(given) if isinstance(given, nn.Module) else given
@@ -55,8 +56,8 @@ def _engine(network: Any, options: Options) -> InferenceModule:
         return EngineModule(network.stored, options)
     if kind_of(network) == "tfgformer" and size_of(network) is None:
         window = fft_window_of(network)
-        side = window.value if window and isinstance(window.value, int) else 8
-        return EngineForEachSize(_copied(network, {}), options, (side, 8 * side))
+        side = min(window.value, 128) if window and isinstance(window.value, int) else 2
+        return EngineForEachSize(_copied(network, {}), options, trial=(side + side % 2, 128))
     return EngineModule(take_snapshot(network), options)
 
 

@@ -106,6 +106,9 @@ class EngineForEachSize(InferenceModule):
 
     def _infer(self, x: AnyArray, mask: AnyArray | None) -> AnyArray:
         check_samples(x)
-        if x.ndim != 4:
-            raise ValueError(f"x must be (batch, 1, sensors, samples), not {tuple(x.shape)}")
+        if x.ndim != 4 or x.shape[2] % 2:  # the engine would add a row, and the module does not
+            raise ValueError(
+                "x must have the shape (batch, 1, sensors, samples), with an even number of "
+                f"sensors, not {tuple(x.shape)}"
+            )
         return self._engine((x.shape[2], x.shape[3]))(x, mask)

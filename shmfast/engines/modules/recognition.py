@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from torch import Tensor, nn
+from torch import Tensor, jit, nn
 
 from shmfast.base.errors import SelfCheckError
 from shmfast.networks.architecture import (
@@ -48,6 +48,8 @@ def kind_of(module: nn.Module) -> str | None:
     """Which network the module itself is, if any."""
     if isinstance(module, ReferenceNetwork):
         return module.architecture.kind
+    if isinstance(module, jit.ScriptModule):  # it hides the settings
+        return None
     children = {name for name, _ in module.named_children()}
     if {"shallow_feature", "layers"} <= children:
         return "tfgformer"
@@ -108,7 +110,7 @@ def _tfgformer(module: nn.Module, size: Size) -> Network:
     try:
         sizes = TFGFormerArchitecture(*size)
     except ValueError as error:
-        raise ValueError(f"the module's img_size is {size}, but {error}") from None
+        raise ValueError(f"the size (img_size) is {size}, but {error}") from None
     for option, setting in shown.items():
         if setting is None or setting.value is None:
             continue

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -98,10 +99,10 @@ def _proved(
 
 def _gives(network: Network, x: Singles, y: Singles) -> bool:
     """Whether y is the network's result at every sample, to within float32's rounding."""
-    errors = _errors(x, y, _engine_result(network, x))
+    errors = _errors(x, y, _engine_result(network, x, y.shape))
     if (errors <= _SAME_NETWORK).all():
         return True
-    if errors[0].max() > TOLERANCES["float32"]:
+    if not errors[0].max() <= TOLERANCES["float32"]:
         return False
     # Some trained weights magnify rounding. The reference, run in both widths, shows by how much.
     single = reference(network).float()(torch.tensor(x)).numpy()
@@ -111,15 +112,13 @@ def _gives(network: Network, x: Singles, y: Singles) -> bool:
     return bool((_errors(x, y, double) <= allowed)[~overflows].all())
 
 
-def _engine_result(network: Network, x: Singles) -> Singles:
+def _engine_result(network: Network, x: Singles, shape: tuple[int, ...]) -> Singles:
     """Ten times as quick as the reference's. NaN for an item on which the network overflows."""
-    runner, results = CpuRunner(network, None), []
-    results.append(runner(x[:1], None))
-    try:
-        results.append(runner(x[1:], None))
-    except ValueError:
-        results.append(np.full_like(results[0], np.nan))
-    return np.concatenate(results)
+    runner, result = CpuRunner(network, None), np.full(shape, np.nan, np.float32)
+    for n, item in enumerate(x):
+        with suppress(ValueError):
+            result[n] = runner(item[None], None)[0]
+    return result
 
 
 @np.errstate(all="ignore")

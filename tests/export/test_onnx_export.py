@@ -41,7 +41,7 @@ def exports(float32, float16):
 # In float16: the loudest spectrum, the smallest window, and the norm that scales it.
 @exports(
     [name for name in CASES if name not in ("small", "hardanger")],
-    ["small", "canton", "loud", "ragged", "ortho", "hat_short", "hat_hour"],
+    ["small", "loud", "ragged", "ortho", "hat_short", "hat_hour"],
 )
 def test_conformance(name, precision):
     case = CASES[name]

@@ -4,12 +4,16 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
 from onnx.reference import ReferenceEvaluator
 
 import shmfast
 from shmfast.cli import main
 from shmfast.models.model_file import read_model
+from shmfast.networks.architecture import FFT_NORMS
 from shmfast.networks.onnx.graph import onnx_graph
+from shmfast.networks.onnx.portable import MatmulSpectralGating
+from shmfast.networks.reference.tfgformer import SpectralGating
 
 from conformance import CASES, TOLERANCES, HATCase, TFGFormerCase, relative_error
 from helpers import DATA, ROOT, exactly
@@ -46,6 +50,17 @@ def exports(float32, float16):
 def test_conformance(name, precision):
     case = CASES[name]
     assert case.error(run(exported(name, precision), *case.inputs())) < TOLERANCES[precision]
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_the_transforms_as_matmuls_at_every_length():
+    torch.manual_seed(0)
+    for n, width in enumerate(w for w in range(8, 4097, 2) if 30**12 % w == 0):
+        gating = SpectralGating((1 + n % 3, width), FFT_NORMS[n // 3 % 3])
+        f = torch.randn(1, 32, 3, width + n % 5)
+        error = relative_error(MatmulSpectralGating(gating)(f), gating(f))
+        assert error < TOLERANCES["float32"], width
 
 
 @pytest.mark.slow

@@ -68,6 +68,7 @@ def run(args: Namespace) -> None:
             gaps=args.gaps,
             noise=args.noise or 0.0,
             seeds=args.seeds,
+            keep_flat=args.keep_flat,
         )
     print(json.dumps(result.as_json(), indent=2) if args.json else result)
 

@@ -68,7 +68,7 @@ def run(args: Namespace) -> None:
 
 
 def _tfgformer(args: Namespace, settings: Settings, start: Model | None) -> None:
-    split = split_by_time(options.read_each(args), settings.samples)
+    split = split_by_time(options.read_each(args), settings.samples, args.keep_flat)
     _start_torch(args)
     from shmfast.training.tfgformer import train_tfgformer
 
@@ -89,8 +89,8 @@ def _tfgformer(args: Namespace, settings: Settings, start: Model | None) -> None
 
 
 def _linear(args: Namespace, settings: Settings, start: Model | None) -> None:
-    split = split_by_time(options.read_each(args), _LINEAR_WINDOW)
-    api.save(fit_linear(split.used), args.output)
+    split = split_by_time(options.read_each(args), _LINEAR_WINDOW, args.keep_flat)
+    api.save(fit_linear(split.used, keep_flat=True), args.output)
     print(f"validation error {_linear_error(split):.3f} {_SCALE}")
 
 
@@ -117,16 +117,17 @@ def _hat(args: Namespace, settings: Settings, start: Model | None) -> None:
 
 def _save(model: nn.Module, known: Metadata, start: Model | None, output: str) -> None:
     """A fine-tuned network has also seen the rows that its first training did."""
+    from shmfast.engines.modules.snapshot import take_snapshot
     from shmfast.training.checkpoint import discard_checkpoints
 
     earlier = (start and start.metadata.trained_on) or ()
     known = dataclasses.replace(known, trained_on=(*earlier, *(known.trained_on or ())))
-    write_model(dataclasses.replace(api.compile(model, "cpu").stored, metadata=known), output)
+    write_model(dataclasses.replace(take_snapshot(model), metadata=known), output)
     discard_checkpoints(output)
 
 
 def _linear_error(split: Split) -> float:
-    return validation_error(fit_linear(split.training), split.validation)
+    return validation_error(fit_linear(split.training, keep_flat=True), split.validation)
 
 
 def _start_torch(args: Namespace) -> None:

@@ -30,7 +30,7 @@ _ALL, _LOWEST = np.arange(SEGMENT // 2), 2
 _STEPS = (1, 2, 4, 8, 16, 32, 64)
 _PLENTY = 0.8
 # Learning reads at most this many excerpts, each of this many block means.
-_EXCERPTS, _EXCERPT_ROWS = 32, 1024
+_EXCERPTS, _EXCERPT_ROWS = 24, 1024
 # No channel is taken to follow the others more closely than this share of its power.
 NOISE_FLOOR = 0.01
 
@@ -70,6 +70,8 @@ class CrossSpectra:
     @classmethod
     def learn(cls, signals: Sequence[Samples]) -> CrossSpectra | None:
         """From (samples, channels) arrays of one structure. None if they are too short."""
+        if not signals or signals[0].shape[1] < 2:
+            return None
         unknown, tried = np.full(signals[0].shape[1], np.nan), []
         for step in _STEPS:
             if not (matrices := _measured(signals, step)):
@@ -147,7 +149,7 @@ def diagonal(matrices: Complexes) -> Doubles:
 def precision(matrices: Complexes) -> Complexes:
     """The inverses. Row c of one, over its diagonal entry, gives what others miss of channel c."""
     floor = (NOISE_FLOOR * diagonal(matrices) + 1e-9)[..., None] * np.eye(matrices.shape[1])
-    return np.linalg.inv(matrices + floor)
+    return np.asarray(np.linalg.inv(matrices + floor), np.complex128)
 
 
 def _groups(channels: int) -> list[slice]:
@@ -170,8 +172,8 @@ def _measured(signals: Sequence[Samples], step: int) -> list[Complexes] | None:
         powers = np.array([part.powers() for part in parts])
         usual = median(np.where(powers > 0, powers, np.nan))
         weights = 1 / np.maximum(np.nan_to_num(median((powers / usual).T)), 0.5)
-        products = sum(w * part.products for w, part in zip(weights, parts, strict=True))
-        shared, own = sum(w * np.array(p.coverage) for w, p in zip(weights, parts, strict=True))
+        products = np.tensordot(weights, [part.products for part in parts], 1)
+        shared, own = np.tensordot(weights, [part.coverage for part in parts], 1)
         matrices.append(_as_if_whole(products, shared, own))
     return matrices
 

@@ -9,7 +9,9 @@ from typing import Any, Literal, get_args
 
 from shmfast.base.arguments import checked_labels, checked_rate
 from shmfast.extensions import _native
+from shmfast.models.cross_spectra import CrossSpectra
 from shmfast.models.filter_check import check_filters
+from shmfast.recordings.dropouts import without_dropouts
 from shmfast.recordings.recording import Filters, Recording
 
 Rule = Literal["none", "standard", "window"]
@@ -82,6 +84,8 @@ class Metadata:
     rate: float | None = None
     scaling: Scaling | None = None
     trained_on: tuple[Seen, ...] | None = None
+    # What live channels are checked against. Releases that do not know it pass over it.
+    spectra: CrossSpectra | None = None
 
     @property
     def format_version(self) -> int:
@@ -115,6 +119,14 @@ class Metadata:
         )
         return replace(self, **{k: value for k, value in vars(given).items() if value is not None})
 
+    def with_spectra_of(self, recordings: Iterable[Recording], sensors: int | None) -> Metadata:
+        """With the cross-spectra of healthy recordings, if they are long enough to give any."""
+        if sensors is None:
+            return self
+        known = sensors, self.channels, self.units, self.rate, "the model"
+        signals = [without_dropouts(r.data)[:, r.aligned_columns(*known)] for r in recordings]
+        return replace(self, spectra=CrossSpectra.learn(signals) or self.spectra)
+
     def columns_in(self, recording: Recording, count: int) -> list[int]:
         """Where a recording has the model's `count` channels, if it is like the training data."""
         check_filters(recording, self.filters)
@@ -122,12 +134,18 @@ class Metadata:
 
     def description(self) -> dict[str, Any]:
         spans = self.trained_on and [part.description() for part in self.trained_on]
-        return asdict(self) | {"trained_on": spans}
+        plain = asdict(replace(self, spectra=None)) | {"trained_on": spans}
+        del plain["spectra"]
+        return plain | ({"spectra": self.spectra.description()} if self.spectra else {})
 
     @classmethod
     def described(cls, description: dict[str, Any], sensors: int | None) -> Metadata:
         trained_on = description.get("trained_on")  # older files have none
-        return cls().updated(
+        spectra = description.get("spectra")
+        known = cls(
+            spectra=CrossSpectra.described(spectra, sensors) if spectra and sensors else None
+        )
+        return known.updated(
             sensors,
             description["channels"],
             description["units"],

@@ -86,12 +86,19 @@ class Segments:
 
 
 def block_means(data: Samples, step: int) -> Doubles:
-    return data.astype(np.float64) if step == 1 else mean(in_blocks(data, step), axis=1)
+    """The mean of the measured samples in each `step` rows."""
+    if step == 1:
+        return data.astype(np.float64)
+    blocks, ones = in_blocks(data, step), np.ones(step)
+    lost = np.isnan(blocks)
+    blocks[lost] = 0
+    counts = step - ones @ lost
+    return np.asarray(ones @ blocks / np.where(counts, counts, np.nan))
 
 
 def wander(data: Samples, step: int) -> Doubles:
     """How far each channel's baseline typically strays within some minutes, in its own unit."""
     length = _LEVEL_ROWS * step
-    levels = [mean(in_blocks(data[rows], length), axis=1) for rows in chunks(data, length)]
+    levels = [block_means(data[rows], length) for rows in chunks(data, length)]
     spans = np.array_split(np.concatenate(levels), max(1, len(data) // (length * _LEVELS)))
     return np.sqrt(median(np.array([mean((s - mean(s, axis=0)) ** 2, axis=0) for s in spans])))

@@ -59,7 +59,8 @@ class Predictor:
     def __init__(self, expected: Complexes, used: Mask) -> None:
         self.used, self._power = used, diagonal(expected) * used + _TINY
         inverse = precision(expected * np.outer(used, used))
-        self._left = 1 / diagonal(inverse)
+        # The allowance for lost samples is rough, and may leave a bin with no valid inverse.
+        self._left = 1 / np.maximum(diagonal(inverse), 0.5 / (self._power + 1e-9))
         self._residual = inverse * self._left[..., None]
         self._weights = _weights(self._power, self._left)
 
@@ -194,7 +195,7 @@ class Stretch:
                 turn = np.exp(2j * np.pi * (lag - round(lag)) * bins / SEGMENT)
                 factors[:, source] = turn * scales[channel] / scales[source] / gain
         if (key := lags.tobytes()) not in self._shifted:
-            columns = [shifted(x, -lag) for x, lag in zip(self._rows.T, lags, strict=True)]
+            columns = [shifted(x, -int(lag)) for x, lag in zip(self._rows.T, lags, strict=True)]
             self._shifted[key] = Segments(np.stack(columns, axis=1), bins)
         segments = self._shifted[key]
         products = segments.products[:, holders[:, None], holders] * factors[..., None]

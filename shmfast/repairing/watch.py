@@ -34,7 +34,8 @@ class Episode(NamedTuple):
     channel: int
     fault: Fault
     hops: int  # in how many it was seen
-    began: int  # the row at which it seems to have begun
+    began: int  # the rows between which it seems to have lasted
+    ended: int
 
 
 class Watch:
@@ -48,6 +49,7 @@ class Watch:
         self._past: deque[Episode] = deque(maxlen=keep)
         self._position = 0
         self.mismatch: Mismatch | None = None  # of the latest hop
+        self.last_mismatch: Mismatch | None = None
         self.mismatched = self._fitted = self._in_a_row = 0  # counts of hops
 
     def advance(self, rows: Samples) -> Faults:
@@ -85,6 +87,7 @@ class Watch:
                 self.mismatch = found
             elif self.mostly_mismatched or self._in_a_row >= _PERSISTENT:
                 self.mismatch = self.mismatch or found
+            self.last_mismatch = self.mismatch or self.last_mismatch
         elif any(verdict is not None for verdict in verdicts):
             self._fitted, self._in_a_row, self.mismatch = self._fitted + 1, 0, None
 
@@ -94,7 +97,7 @@ class Watch:
             change = self._position - (_PERSISTENT - 1) * self.hop
             self._past.append(readings.episode(channel, change))
             readings = self._open[channel] = _Readings(change, change)
-        readings.add(fault)
+        readings.add(fault, self._position + 2 * self.hop)
 
 
 class _GroupWatch:
@@ -150,10 +153,11 @@ class _Readings:
     """What the latest hops made of one channel's fault."""
 
     def __init__(self, start: int, began: int) -> None:
-        self._start, self._began, self._count = start, began, 0
+        self._start, self._began, self._seen, self._count = start, began, began, 0
         self._faults: deque[Fault] = deque(maxlen=_READINGS)
 
-    def add(self, fault: Fault) -> None:
+    def add(self, fault: Fault, until: int) -> None:
+        self._seen = until
         self._faults.append(fault)
         self._count += 1
 
@@ -169,7 +173,8 @@ class _Readings:
         return Fault(*name, median(gains), median(lags))
 
     def episode(self, channel: int, stop: int) -> Episode:
-        return Episode(self._start, stop, channel, self.fault(), self._count, self._began)
+        ended = min(self._seen, stop)
+        return Episode(self._start, stop, channel, self.fault(), self._count, self._began, ended)
 
 
 def _names(verdict: Faults | Mismatch | None) -> dict[int, str] | None:

@@ -77,7 +77,7 @@ def _tfgformer(args: Namespace, settings: Settings, start: Model | None) -> None
     first = split.used[0]
     channels = first.channels, first.units, first.rate
     known = Metadata().updated(first.data.shape[1], *channels, scaling, map(seen, split.used))
-    _save(model, known, start, args.output)
+    _save(model, known.with_spectra_of(split.used, first.data.shape[1]), start, args.output)
 
     error = validation_error(api.load(args.output, threads=args.threads), split.validation)
     linear = _linear_error(split)

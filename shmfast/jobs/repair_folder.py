@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import multiprocessing
 import os
 import signal
@@ -11,51 +10,20 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from shmfast.base.errors import needs_extra
-from shmfast.base.files import lock, naming_path, remove_leftovers
-from shmfast.jobs.repair_file import Job, Outcome, Repairer
+from shmfast.base.files import lock, remove_leftovers
+from shmfast.jobs.journal import Entry, append, entry_of, read_journal
+from shmfast.jobs.repair_file import Job, Repairer
 from shmfast.recordings import formats
 from shmfast.recordings.formats import sources
 from shmfast.recordings.formats.sources import JOURNAL
 
 _CONNECT_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Entry:
-    """What became of one file. The journal holds one of these on each line."""
-
-    name: str  # within the input folder
-    error: str | None = None
-    stamp: str = ""  # changes when the input or an option does
-    method: str = ""
-    rows: int = 0
-    # By channel: the samples that were filled, those still lost, the expected error, and faults.
-    filled: dict[str, int] = field(default_factory=dict)
-    lost: dict[str, int] = field(default_factory=dict)
-    expected_error: dict[str, float] = field(default_factory=dict)
-    faults: dict[str, list[str]] | None = None  # None if it was not asked for
-    notes: list[str] = field(default_factory=list)
-
-    def line(self) -> str:
-        if self.error:
-            return f"{self.name}: {self.error}"
-        parts = [
-            f"filled {sum(self.filled.values()):,} of {self.rows * len(self.filled):,} samples"
-        ]
-        if self.expected_error:
-            parts.append(f"expected error up to {max(self.expected_error.values()):.3f}")
-        if lost := sum(self.lost.values()):
-            parts.append(f"{lost:,} stay lost")
-        return f"{self.name}: {', '.join(parts)}"
 
 
 class _Task(NamedTuple):
@@ -114,26 +82,22 @@ class Archive:
             for folder in {task.target.parent for task in self.tasks}:
                 remove_leftovers(folder)
             # A kill between an output and its entry must not leave an older entry standing.
-            earlier = _read_journal(self.journal)
-            self._record(Entry(task.name, "not finished") for task in left if task.name in earlier)
+            earlier = read_journal(self.journal)
+            stale = [task.name for task in left if task.name in earlier]
+            append(self.journal, [Entry(name, "not finished") for name in stale])
             for entry in _on_cluster(left, scheduler) if scheduler and left else _here(left):
-                self._record([entry])
+                append(self.journal, [entry])
                 self.entries[entry.name] = entry
                 told(entry)
         return [self.entries[task.name] for task in self.tasks]
 
     def _finished(self) -> dict[str, Entry]:
-        earlier = _read_journal(self.journal)
+        earlier = read_journal(self.journal)
         return {
             task.name: entry
             for task in self.tasks
             if (entry := earlier.get(task.name)) and _is_done(task, entry)
         }
-
-    def _record(self, entries: Iterable[Entry]) -> None:
-        with naming_path(self.journal), self.journal.open("a") as journal:
-            # The line break comes first, to end a line that a kill cut short.
-            journal.writelines("\n" + json.dumps(asdict(entry)) for entry in entries)
 
 
 def _absolute(path: str | None) -> str | None:
@@ -170,15 +134,6 @@ def _check_targets(tasks: Sequence[_Task]) -> None:
             owners[path] = f"that of {task.name}"
 
 
-def _read_journal(path: Path) -> dict[str, Entry]:
-    entries = {}
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        with suppress(ValueError, TypeError):  # a line that is lost only repeats its file
-            entry = Entry(**json.loads(line))
-            entries[entry.name] = entry
-    return entries
-
-
 def _is_done(task: _Task, entry: Entry) -> bool:
     return (
         entry.error is None
@@ -197,7 +152,8 @@ def _repair(task: _Task) -> Entry:
     try:
         task.target.parent.mkdir(parents=True, exist_ok=True)
         repairer = _repairer(task.job, task.models)
-        return _entry(task, repairer.run([task.source], task.target, task.diagnosing))
+        outcome = repairer.run([task.source], task.target, task.diagnosing)
+        return entry_of(task.name, task.stamp, outcome, task.diagnosing)
     except Exception as error:  # whatever one file does, the others are finished
         return _failure(task, error)
 
@@ -210,31 +166,6 @@ def _failure(task: _Task, error: BaseException) -> Entry:
     else:
         message = f"{type(error).__name__}: {error}"
     return Entry(task.name, " ".join(message.removeprefix(f"{task.source}: ").splitlines()))
-
-
-def _entry(task: _Task, outcome: Outcome) -> Entry:
-    after = outcome.after
-    assert after.filled is not None
-
-    def by_channel(marks: Any) -> dict[str, int]:
-        return dict(zip(after.names(), marks.sum(axis=0).tolist(), strict=True))
-
-    faults: dict[str, list[str]] = {}
-    for verdict in outcome.verdicts:
-        if verdict.faulty and verdict.label not in faults.setdefault(verdict.channel, []):
-            faults[verdict.channel].append(verdict.label)
-    reasons = [line for line in after.summary() if " lost" in line and not line.startswith(" ")]
-    return Entry(
-        task.name,
-        stamp=task.stamp,
-        method=after.method,
-        rows=len(after.data),
-        filled=by_channel(after.filled),
-        lost=by_channel(np.isnan(after.data)),
-        expected_error={name: error.relative for name, error in after.expected_error.items()},
-        faults=faults if task.diagnosing else None,
-        notes=[*outcome.notes, *reasons],
-    )
 
 
 def _here(tasks: Sequence[_Task]) -> Iterator[Entry]:

@@ -111,7 +111,7 @@ def test_an_output_of_an_interrupted_run_is_not_taken_for_an_earlier_runs(monkey
 
     assert main(["repair", "in", "-o", "out"]) == 0
     with monkeypatch.context() as patch:
-        patch.setattr(archive, "_entry", interrupted)
+        patch.setattr(archive, "entry_of", interrupted)
         assert main(["repair", "in", "-o", "out", "--channels", "1,2"]) == 130
     assert main(["repair", "in", "-o", "out"]) == 0
     assert_repaired()

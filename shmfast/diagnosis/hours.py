@@ -16,6 +16,7 @@ SHORTEST = 600
 SEGMENT_SECONDS = SEGMENT / HAT_RATE
 # A logger's ten minutes at 10 Hz may be a little less by another clock.
 _SLACK = 1 + RATE_TOLERANCE
+_WIDE = 512  # channels
 
 
 def reason_to_refuse(recording: Recording) -> str | None:
@@ -23,14 +24,28 @@ def reason_to_refuse(recording: Recording) -> str | None:
     rate, (samples, channels) = recording.rate, recording.data.shape
     if rate is None:
         return "diagnosis needs the sample rate: give --rate, or rate= in Python"
-    if rate * _SLACK < HAT_RATE:
-        return f"diagnosis needs {HAT_RATE:g} Hz or more, and the recording is at {rate:g} Hz"
-    if samples / rate * _SLACK < SHORTEST:
-        hint = "; the array must be (samples, channels)" if channels > samples else ""
-        return (
-            f"diagnosis needs 10 minutes or more, and the recording has {samples / rate:g} s{hint}"
-        )
+    if channels > max(samples, _WIDE):
+        return f"the array must be (samples, channels), and this one has {channels} channels"
     return None
+
+
+def out_of_reach(recording: Recording) -> str | None:
+    """Why HAT cannot judge `recording`, or None if it can."""
+    if reason := reason_to_refuse(recording):
+        return reason
+    assert recording.rate
+    if recording.rate * _SLACK < HAT_RATE:
+        return f"HAT needs {HAT_RATE:g} Hz or more, and the recording is at {recording.rate:g} Hz"
+    if (seconds := len(recording.data) / recording.rate) * _SLACK < SHORTEST:
+        return f"HAT needs 10 minutes or more, and the recording has {seconds:g} s"
+    return None
+
+
+def hours_for_hat(recording: Recording) -> list[Recording]:
+    """The stretches, to train or to score HAT on."""
+    if reason := out_of_reach(recording):
+        raise ValueError(reason)
+    return [recording.rows(rows) for rows in stretches(recording)]
 
 
 def stretches(recording: Recording) -> list[slice]:

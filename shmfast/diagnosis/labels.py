@@ -13,11 +13,12 @@ import numpy as np
 import numpy.typing as npt
 
 from shmfast.base.files import PathLike
-from shmfast.diagnosis.hours import stretches
-from shmfast.diagnosis.verdicts import HEALTHY
+from shmfast.diagnosis.findings import HEALTHY
+from shmfast.diagnosis.hours import hours_for_hat
 from shmfast.networks.architecture import FAULTS, class_names
 from shmfast.recordings.formats.inputs import naming, read_joined
 from shmfast.recordings.formats.read_options import ReadOptions
+from shmfast.recordings.formats.text.decoding import decoded
 from shmfast.recordings.recording import Recording, listed
 
 Cells = list[list[str]]
@@ -96,12 +97,12 @@ def labelled_hours(
                 f"but the recording has {recording.data.shape[1]} channels"
             )
         columns = recording.columns_of(labels.channels) if labels.channels else slice(None)
-        for rows in stretches(recording):
+        for hour in hours_for_hat(recording):
             if hours == count:
                 raise ValueError(f"{path} has labels for {count} hours, and the inputs have more")
             row = np.full(recording.data.shape[1], UNLABELLED)
             row[columns] = labels.classes[hours]
-            yield recording.rows(rows), row
+            yield hour, row
             hours += 1
     if (labels.classes[hours:] != UNLABELLED).any():
         raise ValueError(f"{path} has labels for {count} hours, but the inputs have {hours}")
@@ -111,7 +112,8 @@ def _rows(path: PathLike) -> Cells:
     if Path(path).suffix.lower() not in (".csv", ".tsv", ".txt"):
         matrix = read_joined([path], ReadOptions(axis=0)).recording.data
         return [list(row) for row in matrix.astype(str).tolist()]
-    text = Path(path).read_text("utf-8-sig", errors="replace")
+    with open(path, "rb") as file:
+        text = decoded(file).read()
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
     separator = max(",;\t", key=text.count)
     rows = csv.reader(lines, delimiter=separator) if separator in text else map(str.split, lines)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shmfast.diagnosis.findings import SENSOR_FAULTS
 from shmfast.diagnosis.verdicts import Verdict
-from shmfast.networks.architecture import FAULTS
 from shmfast.recordings.recording import Recording
 
 
@@ -23,20 +23,22 @@ class Marked(NamedTuple):
 def mark_faulty(recording: Recording, verdicts: Sequence[Verdict], labels: Iterable[str]) -> Marked:
     """A copy of `recording` in which the stretches with one of `labels` are lost.
 
-    An hour is touched only if at least half of its channels have no fault. Of an outlier only the
-    spikes go, where their samples are known; those are short, so they need no other channel.
+    An hour is touched only if at least half of its channels have no fault. Where a fault's own
+    samples are known, only those go. Spikes are short, so they need no other channel.
     """
     chosen = {labels} if isinstance(labels, str) else set(labels)
-    if wrong := chosen - {*FAULTS[1:], *(v.label for v in verdicts if v.faulty)}:
-        raise ValueError(f"{min(wrong)!r} is not a fault; choose from {', '.join(FAULTS[1:])}")
+    if wrong := chosen - {*SENSOR_FAULTS, *(v.label for v in verdicts if v.faulty)}:
+        raise ValueError(f"{min(wrong)!r} is not a fault; choose from {', '.join(SENSOR_FAULTS)}")
     healthy = Counter(verdict.rows.start for verdict in verdicts if not verdict.faulty)
     data, removed, spared = recording.data.copy(), [], []
     for verdict in verdicts:
         if verdict.label not in chosen:
             continue
-        if verdict.spikes or 2 * healthy[verdict.rows.start] >= data.shape[1]:
+        is_brief = verdict.label == "outlier" and verdict.spans
+        if is_brief or 2 * healthy[verdict.rows.start] >= data.shape[1]:
             (column,) = recording.columns_of([verdict.channel])
-            data[list(verdict.spikes) or verdict.rows, column] = np.nan
+            for start, stop in verdict.spans or [(verdict.rows.start, verdict.rows.stop)]:
+                data[start:stop, column] = np.nan
             removed.append(verdict)
         else:
             spared.append(verdict)

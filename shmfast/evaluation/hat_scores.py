@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ import numpy.typing as npt
 
 from shmfast.base.arguments import whole_number
 from shmfast.base.files import PathLike
-from shmfast.diagnosis.hours import stretches
+from shmfast.diagnosis.findings import UNKNOWN
+from shmfast.diagnosis.hours import hours_for_hat
+from shmfast.diagnosis.judge import findings
 from shmfast.diagnosis.labels import UNLABELLED, labelled_hours
 from shmfast.diagnosis.simulation.faults import inject
 from shmfast.diagnosis.simulation.randomness import Doubles
-from shmfast.diagnosis.verdicts import UNKNOWN, classes_of, diagnose, hat_engine
+from shmfast.diagnosis.verdicts import classes_of, hat_engine
 from shmfast.engines.engine import Engine
 from shmfast.models.provenance import rows_seen
 from shmfast.networks.architecture import FAULTS
+from shmfast.recordings.dropouts import without_dropouts
 from shmfast.recordings.recording import Recording
 
 
@@ -117,8 +121,8 @@ def score_labelled(
         if trained_on and rows_seen(hour, trained_on).mean() > 0.5:
             left_out += 1
             continue
-        verdicts = zip(truths, diagnose(hour, engine), strict=True)
-        pairs += [(classes[n], verdict.label) for n, verdict in verdicts if n != UNLABELLED]
+        verdicts = zip(truths, _labels(hour, engine), strict=True)
+        pairs += [(classes[n], label) for n, label in verdicts if n != UNLABELLED]
     if left_out and not pairs:
         raise ValueError("this HAT was trained on every labelled hour; score it on other hours")
     return replace(HatScores.of(pairs, classes), left_out=left_out)
@@ -127,20 +131,29 @@ def score_labelled(
 def score_injected(
     recordings: Iterable[Recording], model: Engine | PathLike | None = None, seeds: int = 5
 ) -> HatScores:
-    """Take every channel as healthy, and give each of its hours each fault once for each seed.
+    """Take every channel as healthy, and give each of its hours each class once for each seed.
 
-    The untouched hours count once for each seed too, so that all classes weigh the same.
+    Neighbours get different classes, since a baseline that wanders in all of them is no fault.
     """
-    engine, pairs = hat_engine(model), []
+    engine, pairs = hat_engine(model), list[tuple[str, str]]()
     if classes_of(engine) != FAULTS:
         raise ValueError("only the seven faults can be injected; score this HAT with --labels")
     generators = [np.random.default_rng(n) for n in range(whole_number("seeds", seeds, 1, 1000))]
-    for hour in (whole.rows(rows) for whole in recordings for rows in stretches(whole)):
+    for hour in (hour for whole in recordings for hour in hours_for_hat(whole)):
         assert hour.rate
-        pairs += [("normal", verdict.label) for verdict in diagnose(hour, engine)] * seeds
-        for rng in generators:
-            for fault in FAULTS[1:]:
-                data = [inject(fault, x.astype(np.float64), hour.rate, rng) for x in hour.data.T]
-                faulty = replace(hour, data=np.stack(data).T)
-                pairs += [(fault, verdict.label) for verdict in diagnose(faulty, engine)]
+        channels = hour.data.T.astype(np.float64)
+        for rng, turn in product(generators, range(len(FAULTS))):
+            faults = [FAULTS[(turn + 3 * n) % len(FAULTS)] for n in range(len(channels))]
+            data = [inject(f, x, hour.rate, rng) for f, x in zip(faults, channels, strict=True)]
+            # A lone channel is compared with its untouched self.
+            data += list(channels) * (len(channels) == 1)
+            labels = _labels(Recording(np.stack(data).T, hour.rate), engine)
+            pairs += zip(faults, labels, strict=False)
     return HatScores.of(pairs)
+
+
+def _labels(hour: Recording, engine: Engine) -> list[str]:
+    """As `diagnose` gives them, before it compares the channels' motion with each other."""
+    classes = classes_of(engine)
+    found = findings(hour, without_dropouts(hour.data), engine, classes)
+    return [finding.label if finding.label in classes else UNKNOWN for finding in found]

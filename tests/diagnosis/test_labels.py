@@ -89,7 +89,6 @@ def noise(seed):
 def test_a_hat_with_its_own_classes_is_diagnosed_and_scored_by_their_names(tmp_path):
     model = always("hum", ["ok", "missing", "hum", "b", "c", "d", "e"])
     hat = shmfast.compile(model)
-    hat.architecture = model.architecture
     recording = noise(0)
     recording.data[:, 1] = np.nan
     hum, missing = shmfast.diagnose(recording, hat, locate=True)

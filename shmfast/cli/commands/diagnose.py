@@ -6,44 +6,74 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
 from shmfast.cli import options
-from shmfast.diagnosis.verdicts import Verdict, diagnose, hat_engine
+from shmfast.diagnosis.verdicts import Verdict, diagnose, hat_engine, reference_model
+from shmfast.jobs.diagnose_files import diagnose_files
+from shmfast.recordings.recording import listed
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_inputs(parser)
-    parser.add_argument(
-        "--model", metavar="FILE", help="a HAT (default: one that learned from simulated faults)"
+    add = parser.add_argument
+    add("--model", metavar="FILE", help="a HAT (default: one that learned from simulated faults)")
+    add(
+        "--reference",
+        metavar="FILE",
+        help="a repair model of this structure, which shows a sensor that is reversed, swapped, "
+        "late, off in gain or detached",
     )
-    parser.add_argument("--json", action="store_true", help="print a JSON list, not a table")
+    add("--json", action="store_true", help="print a JSON list, not a table")
     options.add_threads(parser)
 
 
 def run(args: Namespace) -> None:
     engine = hat_engine(args.model, args.threads)
-    verdicts = diagnose(options.read_joined(args), engine)
+    reference = reference_model(args.reference) if args.reference else None
+    if reference and not reference.metadata.spectra:
+        raise ValueError(
+            f"{args.reference} holds no cross-spectra to compare with; "
+            "`shmfast train` makes a model that does, from a healthy recording"
+        )
+    judge = partial(diagnose, model=engine, reference=reference, keep_flat=args.keep_flat)
+    parts, failures = diagnose_files(args.inputs, options.read_options(args), judge)
+
+    apart = len(parts) > 1 or bool(failures)
+    found = [({"file": name} if apart else {}, v) for name, verdicts in parts for v in verdicts]
     if args.json:
-        print(json.dumps([verdict.as_json() for verdict in verdicts], indent=1))
-        return
-    rows = [("start", "channel", "label", "probability", "reason"), *map(_cells, verdicts)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-    counts = Counter(verdict.label for verdict in verdicts).most_common()
-    print(", ".join(f"{count} {label}" for label, count in counts), file=sys.stderr)
+        print(json.dumps([source | verdict.as_json() for source, verdict in found], indent=1))
+    elif found:
+        _print_table([source | _cells(verdict) for source, verdict in found])
+        counts = Counter(verdict.label for _, verdict in found).most_common()
+        print(", ".join(f"{count} {label}" for label, count in counts), file=sys.stderr)
+    for message in failures.values():
+        print(message, file=sys.stderr)
+    if failures:
+        names = listed([path.name for path in failures], 5)
+        raise ValueError(f"{len(failures):,} of the files could not be diagnosed: {names}")
 
 
-def _cells(verdict: Verdict) -> tuple[str, ...]:
+def _print_table(rows: list[dict[str, str]]) -> None:
+    lines = [
+        ["".join(c if c.isprintable() else " " for c in cell) for cell in cells]
+        for cells in (list(rows[0]), *(list(row.values()) for row in rows))
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _cells(verdict: Verdict) -> dict[str, str]:
     start = verdict.start
-    return (
-        str(start.astype("datetime64[s]"))
+    return {
+        "start": str(start.astype("M8[s]"))
         if isinstance(start, np.datetime64)
         else f"{start:.0f} s",
-        "".join(c if c.isprintable() else " " for c in verdict.channel),
-        verdict.label,
-        "" if verdict.probability is None else f"{verdict.probability:.2f}",
-        verdict.reason,
-    )
+        "channel": verdict.channel,
+        "label": verdict.label,
+        "probability": "" if verdict.probability is None else f"{verdict.probability:.2f}",
+        "reason": verdict.reason,
+    }

@@ -1,0 +1,26 @@
+import json
+
+import numpy as np
+from structures import structure
+
+import shmfast
+from shmfast.cli import main
+
+
+def test_a_folder_is_diagnosed_past_a_bad_file(tmp_path, capsys):
+    x, start = structure(1500, channels=2), np.datetime64("2024-03-01T10:00:00")
+    x[1000:, 1] = np.nan
+    whole = shmfast.Recording(x, 20, ["a", "b"], start=start)
+    for n, name in enumerate("abd"):
+        shmfast.write(whole.rows(slice(500 * n, 500 * n + 500)), tmp_path / f"{name}.npz")
+    assert main(["diagnose", str(tmp_path), "--json"]) == 0
+    assert [row["rows"] for row in json.loads(capsys.readouterr().out)] == [[0, 1500]] * 2
+
+    (tmp_path / "c.npz").write_bytes(b"cut short")
+    shmfast.write(shmfast.Recording(x), tmp_path / "e.npz")  # it has no rate
+    assert main(["diagnose", str(tmp_path), "--json"]) == 1
+    out, err = capsys.readouterr()
+    found = [(row["file"][-5:], row["rows"][1], row["label"]) for row in json.loads(out)]
+    assert found[1::2] == [("b.npz", 1000, "unknown"), ("d.npz", 500, "missing")]
+    assert "e.npz: diagnosis needs the sample rate" in err
+    assert err.endswith("2 of the files could not be diagnosed: c.npz, e.npz\n")

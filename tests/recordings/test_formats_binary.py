@@ -5,15 +5,17 @@ import lzma
 import sys
 import zipfile
 from dataclasses import replace
+from functools import partial
 
 import h5py
 import nptdms
 import numpy as np
+import obspy
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pymseed
 import pytest
-from scipy.io import savemat
+from scipy.io import loadmat, savemat
 
 import shmfast
 from shmfast.recordings.recording import Column
@@ -22,7 +24,7 @@ from helpers import DATA as STORED
 
 DATA = np.random.default_rng(0).standard_normal((200, 3))
 START = np.datetime64("2024-03-05T10:00:00.250")
-SUFFIXES = ["csv", "npy", "npz", "parquet", "mat"]
+SUFFIXES = ["csv", "npy", "npz", "parquet", "mat", "nc"]
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +49,7 @@ def assert_is_full(recording, suffix):
     if suffix != "npy":
         for field in "rate", "channels", "units", "start", "utc":
             assert getattr(recording, field) == getattr(expected, field)
+    if suffix not in ("npy", "mseed"):
         assert list(map(str, recording.other_columns[-1].cells)) == expected.other_columns[0].cells
 
 
@@ -58,8 +61,8 @@ def test_what_is_written_reads_back_whole(first, second):
     assert_is_full(shmfast.read(f"two.{second.upper()}"), "npy" if first == "npy" else second)
 
 
-@pytest.mark.parametrize("suffix", ["csv", "npz", "parquet", "mat"])
-def test_a_file_of_the_first_release_still_opens(suffix):
+@pytest.mark.parametrize("suffix", ["csv", "npz", "parquet", "mat", "nc", "mseed"])
+def test_a_file_that_a_release_wrote_still_opens(suffix):
     assert_is_full(shmfast.read(STORED / f"recording_v1.{suffix}"), suffix)
 
 
@@ -169,13 +172,19 @@ def save_v5(path, variables):
     savemat(path, converted(variables))
 
 
+def save_h5(path, variables):
+    with h5py.File(path, "w") as file:
+        file.update(variables)
+
+
 def save_npz(path, variables):
     with open(path, "wb") as file:
         np.savez(file, **variables)
 
 
 @pytest.mark.parametrize(
-    ("save", "name"), [(save_v5, "in.mat"), (save_v73, "in.mat"), (save_npz, "in.npz")]
+    ("save", "name"),
+    [(save_v5, "in.mat"), (save_v73, "in.mat"), (save_npz, "in.npz"), (save_h5, "in.h5")],
 )
 class TestNamedArrays:
     @pytest.mark.parametrize(
@@ -183,6 +192,8 @@ class TestNamedArrays:
         [
             ({"acc": DATA}, None, None),
             ({"acc": DATA, "Fs": 50.0, "gains": np.ones(3)}, 50, None),
+            ({"acc": DATA, "dt": 0.02}, 50, None),
+            ({"Time": DATA, "t": np.arange(200) / 50}, 50, None),
             ({"acc": DATA.T, "t": np.arange(200) / 50}, 50, None),
             ({"acc": DATA.T, "channels": ["a", "bb", "c"]}, None, ("a", "bb", "c")),
             (dict(zip("xyz", DATA.T, strict=True), time=np.arange(200) / 50), 50, ("x", "y", "z")),
@@ -304,6 +315,46 @@ def test_tdms_with_a_channel_of_times(tmp_path):
     assert (recording.rate, recording.start, len(recording.data)) == (4, START, 5)
 
 
+def stamped_segments(*milliseconds):
+    """Segments of 20 samples at 100 Hz, each of which states a start."""
+    starts = (START + np.timedelta64(after, "ms") for after in milliseconds)
+    return tdms_bytes(
+        *([("g", "a", np.ones(20), {"wf_increment": 0.01, "wf_start_time": t})] for t in starts)
+    )
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "lost"),
+    [
+        ((0, 0, 0), []),
+        ((0, 200, 400), []),
+        ((0, 200, 430), range(40, 43)),
+        ((0, 215, 395, 610, 1810), range(80, 181)),
+    ],
+    ids=["restated", "exact", "a pause", "jitter and a pause"],
+)
+def test_tdms_segments_with_their_own_starts(tmp_path, milliseconds, lost):
+    (tmp_path / "in.tdms").write_bytes(stamped_segments(*milliseconds))
+    recording = shmfast.read("in.tdms")
+    assert (recording.start, np.nansum(recording.data)) == (START, 20 * len(milliseconds))
+    np.testing.assert_array_equal(np.flatnonzero(np.isnan(recording.data)), lost)
+
+
+def test_tdms_that_cannot_be_read_truly(tmp_path):
+    (tmp_path / "in.tdms").write_bytes(stamped_segments(0, 200, 100))
+    with pytest.raises(ValueError, match="runs backwards"):
+        shmfast.read("in.tdms")
+
+    def scaled(kind):
+        scale = {"Scale_Type": kind, "Linear_Slope": 2.0, "Linear_Y_Intercept": 1.0}
+        return "g", kind, np.ones(4), {f"NI_Scale[0]_{key}": v for key, v in scale.items()}
+
+    (tmp_path / "in.tdms").write_bytes(tdms_bytes([scaled("Linear"), scaled("Reciprocal")]))
+    with pytest.raises(ValueError, match="'Reciprocal' holds raw counts"):
+        shmfast.read("in.tdms")
+    assert shmfast.read("in.tdms", channels="Linear").data.tolist() == [[3]] * 4
+
+
 @pytest.mark.parametrize("values_cut", [0.5, 1, 60, 100, 170, 299])
 def test_the_tail_of_a_truncated_tdms_file_is_lost_not_zero(tmp_path, capfd, values_cut):
     whole = tdms_bytes(waveforms(DATA[:100]), waveforms(DATA[100:]))
@@ -344,6 +395,95 @@ def test_truncated_miniseed_keeps_its_whole_records(tmp_path, version):
     np.testing.assert_array_equal(data, counts[: len(data)])
 
 
+def test_miniseed_traces_may_overlap_but_not_be_two_sensors(tmp_path):
+    counts = np.rint(DATA[:, 0] * 1e6)
+    (tmp_path / "in.mseed").write_bytes(mseed_bytes(2, ("E", 0, counts), ("E", 195, counts)))
+    np.testing.assert_array_equal(shmfast.read("in.mseed").data[:, 0], [*counts, *counts[5:]])
+    (tmp_path / "in.mseed").write_bytes(mseed_bytes(2, ("E", 0, counts), ("E", 0, -counts)))
+    with pytest.raises(ValueError, match="200 of them differ"):
+        shmfast.read("in.mseed")
+    (tmp_path / "in.mseed").write_bytes(mseed_bytes(2, ("E", 0, counts), ("E", 8640000, counts)))
+    with pytest.raises(ValueError, match="starts 24 hours after"):
+        shmfast.read("in.mseed")
+
+
+def test_the_rate_picks_among_miniseed_files():
+    for name, rate in ("HNE", 100), ("HNZ", 100), ("LKO", 1):
+        recording = shmfast.Recording(DATA[:, 0], rate, [f"XX.PIER..{name}"], start=START, utc=True)
+        shmfast.write(recording, f"{name}.mseed")
+    with pytest.raises(ValueError, match=r"pick by --rate: 100 Hz: HNE.mseed, HNZ.mseed; 1 Hz"):
+        shmfast.read(".")
+    assert shmfast.read(".", rate=100).channels == ("XX.PIER..HNE", "XX.PIER..HNZ")
+    with pytest.raises(ValueError, match="runs at 100 Hz, not 20 Hz"):
+        shmfast.read(".", rate=20)
+    # The same sensor at another rate is no other sensor to leave out.
+    shmfast.write(replace(recording, channels=["XX.PIER..HNE"]), "later.mseed")
+    with pytest.raises(ValueError, match=r"later.mseed: it runs at 1 Hz"):
+        shmfast.read(".", rate=100)
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.float32, np.float64])
+@pytest.mark.parametrize("rate", [100, 19.2, 0.1])
+def test_written_miniseed_is_plain_to_obspy(tmp_path, kind, rate):
+    data = (DATA * 1e6).astype(kind).astype(float)
+    data[80:95, 0] = data[:3, 1] = data[150:153:2, 2] = np.nan
+    names = [f"XX.PIER.00.HN{axis}" for axis in "ENZ"]
+    shmfast.write(shmfast.Recording(data, rate, names, start=START, utc=True), "out.mseed")
+    assert [path.name for path in tmp_path.iterdir()] == ["out.mseed"]
+    stream = obspy.read("out.mseed")
+    assert {trace.data.dtype for trace in stream} == {np.dtype(kind)}
+    for back in shmfast.read("out.mseed"), shmfast.Recording(stream):
+        np.testing.assert_array_equal(back.data, data)
+        assert (back.rate, back.start, list(back.channels)) == (rate, START, names)
+
+
+@pytest.mark.parametrize("start", [None, 2.5, START])
+def test_what_miniseed_has_no_room_for_is_kept_beside_it(start):
+    data = DATA.copy()
+    data[:5] = data[-5:] = data[:, 1] = np.nan
+    shmfast.write(shmfast.Recording(data, 20, ["deck east", "b", "c"], "g", start), "out.mseed")
+    back = shmfast.read(".")
+    np.testing.assert_array_equal(back.data, data)
+    assert (back.channels[0], back.units[0], back.start, back.utc) == (
+        "deck east",
+        "g",
+        start,
+        False,
+    )
+    np.testing.assert_array_equal(shmfast.read(".", channels="c").data, data[:, 2:])
+    with pytest.raises(ValueError, match="need a rate"):
+        shmfast.write(shmfast.Recording(data), "out.mseed")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "npy", "npz", "mat"])
+def test_channels_that_came_as_rows_go_out_as_rows(suffix):
+    np.save("in.npy", np.where(np.eye(3, 200), np.nan, DATA.T))
+    fixed = shmfast.repair(shmfast.read("in.npy", axis=1))
+    shmfast.write(fixed, f"out.{suffix}")
+    load = {"csv": partial(np.loadtxt, delimiter=","), "mat": loadmat}.get(suffix, np.load)
+    plain = load(f"out.{suffix}")
+    np.testing.assert_array_equal(
+        plain["data"] if suffix in ("npz", "mat") else plain, fixed.data.T
+    )
+    back = shmfast.read(f"out.{suffix}", axis=1 if suffix in ("csv", "npy") else None)
+    np.testing.assert_array_equal(back.data, fixed.data)
+    np.testing.assert_array_equal(back.filled, np.eye(200, 3))
+
+
+def test_integers_that_floats_would_change_are_refused():
+    counts = np.array([2**53 + 1, 5, 7])
+    np.savez("in.npz", a=counts, b=np.ones(3))
+    pq.write_table(pa.table({"a": [*counts, None]}), "in.parquet")
+    for read, given in (
+        (shmfast.Recording, -counts),
+        (shmfast.read, "in.npz"),
+        (shmfast.read, "in.parquet"),
+    ):
+        with pytest.raises(ValueError, match=r"beyond 2\*\*53"):
+            read(given)
+    assert shmfast.Recording(counts - 1).data[0, 0] == 2**53
+
+
 @pytest.mark.parametrize(("suffix", "packer"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
 def test_a_compressed_file(tmp_path, suffix, packer):
     packed = packer.compress(b"t;a\n0;1,5\n1;2,5\n")
@@ -367,6 +507,18 @@ def test_a_zip_files_recordings_are_joined():
         shmfast.read("in.zip")
 
 
+def test_what_is_packed_is_known_by_its_content(tmp_path):
+    table = "t,a\n" + "".join(f"{n},{n % 3}.5\n" for n in range(30))
+    with zipfile.ZipFile("inner.zip", "w") as archive:
+        archive.writestr("run.001", table)
+        archive.writestr("setup.ini", "[logger]\nname = pier\n")
+    with zipfile.ZipFile("outer.dat", "w") as archive:
+        archive.write("inner.zip")
+    (tmp_path / "packed.csv").write_bytes(gzip.compress(table.encode()))
+    for name in "inner.zip", "outer.dat", "packed.csv":
+        assert shmfast.read(name).data.shape == (30, 1)
+
+
 def test_an_unknown_format_and_a_missing_package(tmp_path, monkeypatch):
     (tmp_path / "in.bin").write_bytes(bytes(range(256)))
     with pytest.raises(ValueError, match="in a format that shmfast or ObsPy reads"):
@@ -377,7 +529,7 @@ def test_an_unknown_format_and_a_missing_package(tmp_path, monkeypatch):
         shmfast.read("in.tdms")
 
 
-@pytest.mark.parametrize("suffix", ["npy", "npz", "parquet", "mat"])
+@pytest.mark.parametrize("suffix", ["npy", "npz", "parquet", "mat", "nc"])
 def test_a_truncated_file(tmp_path, suffix):
     path = tmp_path / f"in.{suffix}"
     shmfast.write(shmfast.Recording(DATA), path)
@@ -387,7 +539,7 @@ def test_a_truncated_file(tmp_path, suffix):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("kind", [*SUFFIXES, "v73.mat", "tdms", "mseed"])
+@pytest.mark.parametrize("kind", [*SUFFIXES[:-1], "v73.mat", "tdms", "mseed"])
 def test_a_damaged_file_is_read_or_refused_in_one_line(tmp_path, kind):
     path, rng = tmp_path / f"in.{kind}", np.random.default_rng(0)
     if kind in SUFFIXES:

@@ -99,6 +99,21 @@ def test_a_date_with_two_readings_cannot_order_files(tmp_path):
     assert recording.other_columns[0].cells.to_pylist() == ["note a"] * 2 + [""] + ["note b"] * 2
 
 
+def test_a_change_of_the_clock_between_files():
+    def save_hour(name, start):
+        data = np.resize(DATA[ord(name[0]) % 7 :], (60, 3))
+        shmfast.write(shmfast.Recording(data, 1 / 60, start=np.datetime64(start)), name)
+        return name
+
+    spring = [save_hour("a.npz", "2024-03-31T01"), save_hour("b.npz", "2024-03-31T03")]
+    autumn = [save_hour("c.npz", "2024-10-27T02"), save_hour("d.npz", "2024-10-27T02")]
+    for paths in spring, autumn:
+        with pytest.raises(ValueError, match=r"the time jumps by an hour.*--timezone"):
+            shmfast.read(paths)
+    joined = shmfast.read(spring, timezone="Europe/Oslo")
+    assert (len(joined.data), joined.start) == (120, np.datetime64("2024-03-31T00"))
+
+
 def test_unrelated_recordings_stay_apart_for_training():
     np.savez("events.npz", event1=DATA, event2=DATA[:40], other=DATA[:50])
     paths = [save("a.csv", slice(30)), save("b.csv", slice(35, 60))]

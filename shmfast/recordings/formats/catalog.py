@@ -41,7 +41,7 @@ OBSPY = Format(
     "what ObsPy reads",
     "binary.obspy_files",
     ".sac .gcf .evt .seg2 .sg2 .segy .sgy .gse .gse2",
-    rb"TIMESERIES \S+, \d+ samples|WID[12] |DELTA: |KMI",
+    rb"TIMESERIES \S+, \d+ samples|WID[12] |DELTA: |KMI|43981 \d|DATASET .*\nFILE_TYPE",
 )
 FORMATS = (
     TEXT,
@@ -66,7 +66,7 @@ FORMATS = (
 )
 WRITERS = {format.writes: format for format in FORMATS if format.writes}
 NAMES = ", ".join(format.name for format in FORMATS[:-1]) + f" and {OBSPY.name}"
-HEAD_BYTES = 1024
+HEAD_BYTES = 4096
 
 
 def format_of(name: PurePath, head: bytes = b"") -> Format | None:
@@ -78,11 +78,13 @@ def format_of(name: PurePath, head: bytes = b"") -> Format | None:
 
 
 def is_binary(head: bytes) -> bool:
-    return b"\0" in head[:128] and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    """A few NULs are no proof: a logger that loses power may leave them in its text."""
+    is_text = len(re.findall(rb"[\0-\x08]", head[:128])) < 3 and head.count(b"\0") < 200
+    return not is_text and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
 
 
 def _begins(format: Format, head: bytes) -> bool:
     if not format.is_text:
         return re.match(format.signature, head, re.S) is not None
     pattern = rb"(?im)(^|\r)[^\w\r\n]*(%b)" % format.signature
-    return not is_binary(head) and re.search(pattern, head.replace(b"\0", b"")) is not None
+    return not is_binary(head) and re.search(pattern, head[:2048].replace(b"\0", b"")) is not None

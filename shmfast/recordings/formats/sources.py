@@ -158,7 +158,7 @@ def _members(name: str, file: BinaryIO, depth: int) -> Iterator[Source]:
         path = PurePath(member.filename)
         if not (member.is_dir() or _is_hidden(path.name) or _is_note(path) or is_mask(path)):
             with refusing_damage("zip file"):
-                head = archive.open(member).read(32 * HEAD_BYTES)
+                head = archive.open(member).read(8 * HEAD_BYTES)
             is_packed = path.suffix.lower() == ".zip"
             if is_packed or format_of(_unpacked(path), head[:HEAD_BYTES]):
                 known.append(member)

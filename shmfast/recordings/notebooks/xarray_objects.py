@@ -38,7 +38,7 @@ def to_xarray(recording: Contents) -> Any:
     dim = "time_" if "time" in recording.names() else "time"
     dataset = xr.Dataset(
         {
-            name: (dim, values, {"units": unit} if unit else {})
+            name: (dim, values, _attributes(name, unit))
             for name, unit, values in zip(
                 recording.names(), units, recording.data.T.copy(), strict=True
             )
@@ -52,6 +52,11 @@ def to_xarray(recording: Contents) -> Any:
     if recording.channels is None:
         dataset.attrs["channels"] = _UNNAMED
     return dataset
+
+
+def _attributes(name: str, unit: str) -> dict[str, str]:
+    """`channel` is the true name, where the variable's own cannot be, or would seem a time's."""
+    return ({"units": unit} if unit else {}) | ({"channel": name} if role_by_name(name, 0) else {})
 
 
 def _time_dims(dataset: Any) -> list[Hashable]:
@@ -74,7 +79,9 @@ def _along(dataset: Any, dim: Hashable, attrs: dict[str, Any], hints: Hints) -> 
         utc = clock.attrs.get("time_zone") == "UTC" or bool(getattr(clock.dtype, "tz", None))
         values = np.asarray(clock, clock.dtype.base if clock.dtype.kind == "M" else None)
         columns.insert(0, ("index" if is_count else "time", _unit(clock), values))
-    table = table_of([(n, values) for n, _, values in columns], [c[1] for c in columns], utc)
+    marked = {array.attrs.get("channel") for array in arrays}
+    channels = [c for c, (name, _, _) in enumerate(columns) if name in marked and c >= bool(clocks)]
+    table = table_of([(n, v) for n, _, v in columns], [u for _, u, _ in columns], utc, channels)
     found = recording_of(table, hints)
     rates = [v for k, v in attrs.items() if RATE_NAME.fullmatch(str(k)) and isinstance(v, _NUMBER)]
     # A stated rate outlives resampling, so it only makes exact what the times show.

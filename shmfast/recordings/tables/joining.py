@@ -38,6 +38,7 @@ def assemble(traces: Sequence[Contents], hints: Hints, may_overlap: bool = False
     """One file's named traces as a recording. The channels or rate asked for pick among them.
 
     Where traces `may_overlap`, as they do when a seismic clock is set back, the earlier one holds.
+    Traces that differ over most of the recording are of two sensors, and are refused.
     """
     if not traces:
         raise ValueError("it has no channel of samples")
@@ -256,7 +257,8 @@ def _merged(pieces: Sequence[Piece], offsets: Sequence[int], may_overlap: bool =
         values = recording.data
         if ends[own].max() > top:
             there = data[place]
-            if not may_overlap and (clashes := np.abs(there - values) > 0).any():
+            clashes = np.abs(there - values) > 0
+            if clashes.sum() > (size / 2 if may_overlap else 0):
                 raise ValueError(
                     f"{source} overlaps earlier samples, and {clashes.sum():,} of them differ"
                 )

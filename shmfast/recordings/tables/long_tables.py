@@ -77,7 +77,7 @@ def _key(table: Table, column: int, fewest_rows: int) -> _Key | None:
         text = cells.of_texts(table.texts[column])
     else:
         numbers = table.numbers(column)
-        if (numbers[:100] % 1).any() or (numbers % 1).any():
+        if (numbers != np.floor(numbers)).any():
             return None
         text = cells.of_values(numbers)
     coded = text.dictionary_encode()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple
 
@@ -76,9 +76,15 @@ def role_by_name(name: str, column: int) -> Literal["time", "counter"] | None:
 
 
 def table_of(
-    columns: Sequence[tuple[str, Any]], units: Sequence[str] | None = None, utc: bool = False
+    columns: Sequence[tuple[str, Any]],
+    units: Sequence[str] | None = None,
+    utc: bool = False,
+    channels: Container[int] = (),
 ) -> Table:
-    """From named arrays of one length: NumPy's numbers or times, or cells of text."""
+    """From named arrays of one length: NumPy's numbers or times, or cells of text.
+
+    `channels` are the columns that hold samples, even if they are named like times.
+    """
     numeric, ticks, texts = {}, {}, {}
     units = list(units or [""] * len(columns))
     names = [name for name, _ in columns]
@@ -93,7 +99,7 @@ def table_of(
             texts[c] = values
         elif kind not in ("f", "i", "u"):
             texts[c] = cells.of_texts(values.astype(str).tolist())
-        elif role_by_name(names[c], c) or _counts_nanoseconds(values):
+        elif c not in channels and (role_by_name(names[c], c) or _counts_nanoseconds(values)):
             ticks[c] = np.ma.filled(values.astype(np.float64), np.nan)
             texts[c] = ticks[c] if np.ma.is_masked(values) else np.asarray(values)
         else:

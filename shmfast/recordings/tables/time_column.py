@@ -49,7 +49,7 @@ def clock_of(table: Table, hints: Hints) -> tuple[Clock | None, list[int]]:
     counters = []
     for column, ticks in sorted(table.ticks.items()):
         name, unit = table.label(column)
-        is_whole = not (ticks % 1).any()
+        is_whole = bool((ticks == np.floor(ticks)).all())
         role = role_by_name(name, column) or ("counter" if is_whole and ticks[0] < 1e17 else "time")
         ticks = _unwrapped(ticks) if is_whole else ticks
         if role == "counter":

@@ -15,6 +15,7 @@ from shmfast.recordings.contents import Contents, listed
 from shmfast.recordings.formats.libraries import quietly, refusing_damage
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.text.delimited import counting, recording_in
+from shmfast.recordings.formats.text.layout import is_number
 
 _HEAD_ROWS = 600
 
@@ -30,9 +31,12 @@ def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
     if not asked:
         raise ValueError(f"it has no sheet {reading.array!r}, only {listed(names)}")
     if not reading.array:
-        # Beside a recording, a short sheet holds its notes or its sensors' positions.
-        longest = max(sheet.height for sheet in sheets.values())
-        sheets = {n: s for n, s in sheets.items() if s.height >= min(128, longest / 20)}
+        # Beside a recording, a sheet of words or a short one holds its notes.
+        sheets = {n: s for n, s in sheets.items() if len(sheets) == 1 or _has_numbers(s)}
+        longest = max((sheet.height for sheet in sheets.values()), default=0)
+        sheets = {n: s for n, s in sheets.items() if s.height >= min(128, longest / 5)}
+        if not sheets:
+            raise ValueError("no sheet of it has a table of numbers")
         if len(sheets) > 1:
             raise ValueError(f"it has several sheets; pick with --array: {listed(list(sheets))}")
     for sheet in sheets.values():
@@ -42,6 +46,12 @@ def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
         lines.append(_lines(rows[_HEAD_ROWS:]))
         with counting("row"):
             yield recording_in(io.StringIO("".join(lines)), reading)
+
+
+def _has_numbers(sheet: Any) -> bool:
+    with quietly():
+        rows = sheet.to_python(nrows=_HEAD_ROWS)
+    return sum(any(is_number(_cell(value).strip('"')) for value in row) for row in rows) > 1
 
 
 def _line(row: Sequence[Any]) -> str:

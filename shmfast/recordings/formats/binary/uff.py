@@ -24,7 +24,7 @@ from shmfast.recordings.tables.time_column import SECONDS
 # The standard's codes for a function, and for the quantity along its abscissa.
 _GENERAL, _TIME_RESPONSE, _TIME = 0, 1, 17
 _DIRECTIONS = ["", "X", "Y", "Z", "RX", "RY", "RZ"]
-_HEADER = re.compile(rb"\n +58b?(?: [^\n]*)?\r?\n(?:[^\n]*\n){11}")
+_HEADER = re.compile(rb"    -1 *\r?\n +58b?(?: [^\n]*)?\r?\n(?:[^\n]*\n){11}")
 
 
 def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
@@ -33,12 +33,18 @@ def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
     content = file.read()
     if not content[-200:].rstrip(b" \t\r\n\0\x1a").endswith(b"-1"):
         raise ValueError("this is not a whole UFF file (its last dataset is cut short)")
-    if not content.isascii():  # pyuff takes all text for UTF-8
-        recoded = _HEADER.sub(lambda found: _as_utf8(found[0]), content)
-        file = file if recoded == content else io.BytesIO(recoded)
+    # pyuff takes all text for UTF-8, and wants a dataset's marks bare or padded in full.
+    if content.isascii():
+        is_padded = re.search(rb"-1 {1,73}\r?\n", content[:100])
+        plain = re.sub(rb"(?m)^    -1 +(?=\r?$)", b"    -1", content) if is_padded else content
+    else:
+        plain = _HEADER.sub(lambda found: _as_utf8(found[0]), content)
+    file = file if plain == content else io.BytesIO(plain)
     with refusing_damage("UFF file"), on_disk(file) as path:
         opened = pyuff.UFF(path)
         sets = [opened.read_sets(int(n)) for n in np.flatnonzero(opened.get_set_types() == 58)]
+    if len(sets) < len(_HEADER.findall(content)):
+        raise ValueError("this is not a whole UFF file (a dataset's closing -1 is missing)")
     sets = list(filter(_is_time_history, sets))
     if not sets:
         raise ValueError("this UFF file has no time history (dataset 58, function type 1)")

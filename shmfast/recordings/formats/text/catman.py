@@ -12,7 +12,7 @@ import numpy as np
 from shmfast.recordings.contents import Contents
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.text.decoding import decoded
-from shmfast.recordings.formats.text.layout import find_layout, split_rows
+from shmfast.recordings.formats.text.layout import cells_of, find_layout, is_number, separator_of
 from shmfast.recordings.formats.text.rows import head_of, read_table
 from shmfast.recordings.tables import cells
 from shmfast.recordings.tables.clock import Places, rate_of
@@ -28,13 +28,12 @@ _TIME_NAME = re.compile(r"(zeit|time|temps|tiempo|tempo)\b", re.I)
 def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
     text = decoded(file)
     head = head_of(text)
-    top, bottom = _header_lines(head)
+    top, bottom = _header_lines(head, reading)
     only_names = [line if n == top or n >= bottom else "\n" for n, line in enumerate(head)]
     layout = find_layout(only_names, reading.lost_words, header_row=top + 1)
-    rows = [row for _, row in split_rows(head[top + 1 : bottom], layout.separator)]
-    settings = [
-        [row[c].strip() for row in rows if c < len(row)] for c in range(len(layout.numeric))
-    ]
+    rows = [cells_of(line, layout.separator) for line in head[top + 1 : bottom]]
+    rows = list(filter(any, rows))
+    settings = [[row[c] for row in rows if c < len(row)] for c in range(len(layout.numeric))]
     layout = layout._replace(units=["".join(own[:1]) for own in settings])
     table, is_empty = read_table(head, text, layout)
     table = table.keeping(np.flatnonzero(~is_empty))
@@ -43,7 +42,7 @@ def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
     # The channels of one rate share a column of times, which may be rounded.
     groups: dict[tuple[str, str], list[int]] = {}
     for column in sorted([*table.numeric, *table.ticks]):
-        if table.label(column)[0]:
+        if table.label(column)[0] or column not in layout.blank:
             key = _setting(settings[column], "dt"), _setting(settings[column], "T0")
             groups.setdefault(key, []).append(column)
     rates = {period: _rate(period) for period, _ in groups}
@@ -66,18 +65,21 @@ def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
     yield assemble(traces, reading)
 
 
-def _header_lines(head: Sequence[str]) -> tuple[int, int]:
+def _header_lines(head: Sequence[str], reading: ReadOptions) -> tuple[int, int]:
     """Where the row of names is, and where the samples begin."""
+    separator = separator_of(head, reading.lost_words)
+    rows = [list(filter(None, cells_of(line, separator))) for line in head]
     counts = [n for n, line in enumerate(head) if re.match(r"\W*(MAXLINES|CHANNELS):", line, re.I)]
-    below = range(counts[-1] + 1 if counts else len(head), len(head))
-    worded = [n for n in below if re.search(r"(?i)(?!nan|inf)\b[^\W\d_]{2}", head[n])]
-    if not worded:
-        raise ValueError("this catman file has no channel names; export it with its header")
-    blank = [n for n in below if n > worded[0] and not re.search(r"\w", head[n])]
-    # Blank rows lie among the settings too, but only the last is followed by numbers alone.
-    ends = [n for n in blank if not any(n < other <= n + 20 for other in worded)]
-    last = max(n for n in worded if n < worded[0] + 60)
-    return worded[0], ends[0] if ends and ends[0] < last + 10 else last + 1
+    below = range(counts[-1] + 1 if counts else 1, len(head))
+    numbered = [n for n in below if sum(map(is_number, rows[n])) > len(rows[n]) / 2]
+    # A row of settings may be numbers too, but the samples come after an empty one.
+    bottom = next((n for n in numbered[:10] if not rows[n - 1]), min(numbered, default=0))
+    names = [
+        n for n in below if n < bottom and len(rows[n]) >= len(rows[bottom]) and n not in numbered
+    ]
+    if not names:
+        raise ValueError("this catman file has no names above samples; export it with its header")
+    return names[0], bottom
 
 
 def _is_time(name: str, unit: str) -> bool:

@@ -89,7 +89,7 @@ def _turned(lines: Sequence[str], reading: ReadOptions) -> TextIO:
     separator = separator_of(
         [line[:2000].replace('"', "") for line in lines[-5:]], reading.lost_words
     )
-    rows = [cells_of(line, separator) for line in lines]
+    rows = [row for line in lines if (row := cells_of(line, separator))[1:]]
     longest = max(map(len, rows), default=0)
     # What stands above the table is a title.
     table = dropwhile(lambda row: sum(map(bool, row)) < min(3, longest / 2), rows)

@@ -26,6 +26,8 @@ def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
             raise ValueError(f"its K-NET header has no readable {label!r}")
         return found
 
+    if not rest:
+        raise ValueError("its K-NET header does not end with a line 'Memo.'")
     scale = field("Scale Factor", r"(\d+(?:\.\d+)?) ?\((.+)\) ?/ ?([1-9]\d*)")
     when = field("Record Time", r"\d{4}/\d+/\d+ +\d+:\d+:\d+")[0].split(maxsplit=2)[2]
     yield Contents(

@@ -225,12 +225,28 @@ def _is_data(cells: Sequence[str], kinds: Sequence[str]) -> bool:
 def _given_labels(
     header: Sequence[Row], below: Sequence[Row], width: int
 ) -> tuple[list[str] | None, list[str] | None]:
-    """The names on the line that the user gave, and the first row under it that has units."""
+    """The names in a row that is known to hold them, and the row under it that has units."""
     if not header:
         return None, None
+    for line, cells in below:
+        is_sample = (is_stamp(cells[0]) or is_number(cells[0])) and any(
+            map(_is_fraction, cells[1:])
+        )
+        if is_sample:
+            raise _not_a_number(line, cells[1:])
     names = header[0][1][:width]
-    units = (row[:width] for _, row in below if any(cell and _UNIT.fullmatch(cell) for cell in row))
-    return [names[0].lstrip("#% "), *names[1:]], next(units, None)
+    rows = [row[:width] for _, row in below if any(cell and _UNIT.fullmatch(cell) for cell in row)]
+    units = max(rows, key=lambda row: any(cell[:1] == "[" for cell in row), default=None)
+    return [names[0].lstrip("#% "), *names[1:]], units
+
+
+def _is_fraction(cell: str) -> bool:
+    return is_number(cell) and not _INTEGER.fullmatch(cell)
+
+
+def _not_a_number(line: int, cells: Sequence[str]) -> ValueError:
+    bad = next((c for c in cells if not is_number(c) and c.lower() not in LOST), cells[0])
+    return ValueError(f"line {line}: {bad[:40]!r} is not a number{MARKER_HINT}")
 
 
 def _labels(
@@ -245,11 +261,19 @@ def _labels(
         return labels[0], labels[1]
     used = [column for column in range(1, width) if any(cells[column] for _, cells in data)]
     names, units = _header(above, numeric, used)
+    # Rows of settings may lie between the names and the samples, but never name the time.
+    for n, (_, cells) in reversed(list(enumerate(above))):
+        times = [c for c in range(width) if role_by_name(cells[c], c) == "time"]
+        if times and all(cells[column] for column in used):
+            is_found = names is not None and names[1:] == cells[1:width]
+            if len(above) - n > 2 if is_found else names is None or not names[times[0]]:
+                names, units = _given_labels(above[n : n + 1], above[n + 1 :], width)
+            break
     is_cut = names and any(cells[width:] and cells[1:width] == names[1:] for _, cells in above)
     if is_cut and separator == " ":
         raise ValueError(
             f"its header has more words than its {width} columns; "
-            "put quotes around names with spaces, or separate the columns with commas"
+            "put quotes around names with spaces, or give --header-row 0"
         )
     return names, units
 
@@ -262,21 +286,10 @@ def _header(
     for n, (line, cells) in reversed(list(enumerate(rows))):
         cells = [cell.removeprefix("'") for cell in cells[: len(numeric)]]
         own = [cell for cell, is_numeric in zip(cells, numeric, strict=True) if is_numeric]
-        if any(is_number(cell) and not _INTEGER.fullmatch(cell) for cell in own):
-            bad = next((c for c in own if not is_number(c) and c.lower() not in LOST), cells[0])
-            raise ValueError(f"line {line}: {bad[:40]!r} is not a number{MARKER_HINT}")
+        if any(map(_is_fraction, own)):
+            raise _not_a_number(line, [*own, cells[0]])
         named = [cell for cell in own if cell]
         unit_like = [bool(_UNIT.fullmatch(cell)) for cell in cells if cell]
-        # Rows of settings leave the time's cell empty, where the names and the units fill it.
-        is_timed_above = any(
-            role_by_name(higher[0], 0) and all(higher[column] for column in used)
-            for _, higher in rows[:n]
-        )
-        if is_timed_above and not cells[0] and not any(unit_like):
-            units = units or (cells if len(set(named)) == 1 else None)
-            continue
-        if is_timed_above and not cells[0] and units and units[0]:
-            continue
         below_full_row = n > 0 and all(rows[n - 1][1][column] for column in used)
         if (
             all(unit_like)
@@ -314,7 +327,7 @@ def _is_numbered_header(rows: Sequence[Row], numeric: Sequence[bool]) -> bool:
     if first != list(range(first[0], first[0] + len(first))):
         raise ValueError(
             f"line {line} could be a sample or the channels' numbers; "
-            "name the channels with letters, or write the sample with decimals"
+            f"give --header-row {line} if they are names, or --header-row 0"
         )
     return True
 

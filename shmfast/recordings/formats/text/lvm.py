@@ -84,7 +84,7 @@ def _cell(header: Header, tag: str, column: int) -> str:
 
 def _layout(header: Header, decimal: str, line: int, reading: ReadOptions) -> Layout:
     names = list(header[_X])
-    while names[-1] in ("", "Comment"):
+    while names[-1].lower() in ("", "comment"):
         names.pop()
     units = ["", *(_cell(header, "Y_Unit_Label", column) for column in range(1, len(names)))]
     lost = LOST | reading.lost_words

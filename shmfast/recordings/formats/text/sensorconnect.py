@@ -24,10 +24,11 @@ def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
     text = decoded(file)
     head = head_of(text, 2000)  # a line for each channel of each node
     marks = [n for n, line in enumerate(head) if re.match(r"\W*DATA_START", line, re.I)]
-    below = [n for n, line in enumerate(head) if marks and n > marks[0] and re.search(r"\w", line)]
-    if not below:
-        raise ValueError("this SensorConnect file has no table after DATA_START")
-    layout = find_layout(head, reading.lost_words, header_row=below[0] + 1)
+    if not marks:
+        raise ValueError("this SensorConnect file has no DATA_START")
+    layout = find_layout(["\n"] * (marks[0] + 1) + head[marks[0] + 1 :], reading.lost_words)
+    if not layout.names:
+        raise ValueError("this SensorConnect file has no row of names after DATA_START")
     above = [
         [cell.strip() for cell in row] for _, row in split_rows(head[: marks[0]], layout.separator)
     ]

@@ -1,6 +1,7 @@
 """The family of networks beside the best peer: python -m benchmarks.variants
 
-Each point changes one setting of the articles' networks.
+Each point changes one setting of the articles' networks. The full run takes most of an hour,
+nearly all of it in torch.compile's compiler (an estimate); `--short` takes about a minute.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from typing import Any
 
 from benchmarks.cpu import parser_for, publish
 from benchmarks.peers import RUNTIMES
-from benchmarks.wide import QUICK_PEERS, Point, ratio_table
+from benchmarks.wide import Point, ratio_table
 from shmfast.networks.architecture import (
     MAX_CLASSES,
     PARTS,
@@ -31,15 +32,15 @@ CHANGES: list[dict[str, Any]] = [
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--peers", nargs="+", choices=list(RUNTIMES)[1:])
-    parser.add_argument("--blocks", type=int, default=1, help="every block does the same work")
     parser.add_argument(
-        "--short", action="store_true", help="three brief rounds, and no torch.compile"
+        "--short", action="store_true", help="two blocks, brief rounds, and no PyTorch peers"
     )
     args = parser.parse_args()
-    points = [Point(TFGFormerArchitecture(blocks=args.blocks, **change)) for change in CHANGES]
+    blocks, rounds, seconds = (2, 4, 0.05) if args.short else (6, 10, 0.2)
+    peers = args.peers or (["onnxruntime", "openvino"] if args.short else list(RUNTIMES)[1:])
+    points = [Point(TFGFormerArchitecture(blocks=blocks, **change)) for change in CHANGES]
     points.append(Point(HATArchitecture(class_names(MAX_CLASSES)), segments=SEGMENTS_IN_HOUR))
-    peers = args.peers or (QUICK_PEERS if args.short else list(RUNTIMES)[1:])
-    table = ratio_table(points, peers, args.precision, *((3, 0.05) if args.short else (10, 0.2)))
+    table = ratio_table(points, peers, args.precision, rounds, seconds)
     text = f"The peers are {', '.join(peers)}.\n\n{table}"
     publish("variants", "Variants beside the best peer", text, args, "-short" * args.short)
 

@@ -34,8 +34,6 @@ class Point(NamedTuple):
     tensors: bool = False
 
 
-QUICK_PEERS = ["eager", "onnxruntime", "openvino"]
-
 # Two blocks keep the run short; every block does the same work.
 POINTS = [
     Point(Sizes(2, 256, 2), tensors=True),
@@ -92,7 +90,12 @@ def _row(point: Point, workers: Workers, precision: str, rounds: int, seconds: f
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--peers", nargs="+", choices=list(RUNTIMES)[1:], default=QUICK_PEERS)
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        choices=list(RUNTIMES)[1:],
+        default=["eager", "onnxruntime", "openvino"],
+    )
     parser.add_argument("--avx2", action="store_true", help="hold every runtime to AVX2")
     parser.add_argument("--rounds", type=int, default=10)
     args = parser.parse_args()

@@ -7,13 +7,13 @@ from shmfast.networks.architecture import FFT_NORMS, GATES, HEADS, MAX_DILATION,
 
 from conformance import TFGFormerCase
 
-__all__ = ["example", "given", "settings", "st", "tfgformer_cases"]
+__all__ = ["example", "fft_lengths", "given", "settings", "st", "tfgformer_cases"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
-def _fft_lengths(low, high, step):
+def fft_lengths(low, high, step):
     return st.sampled_from([n for n in range(low, high + 1, step) if 30**12 % n == 0])
 
 
@@ -22,8 +22,8 @@ def tfgformer_cases(draw, most_positions):
     """Any network of the family whose map has at most this many positions."""
     sensors = draw(st.integers(2, min(128, most_positions // 64)))
     rows = sensors + sensors % 2
-    samples = draw(_fft_lengths(64, min(4096, most_positions // rows), step=4))
-    windows = st.tuples(st.integers(1, rows), _fft_lengths(8, samples, step=2))
+    samples = draw(fft_lengths(64, min(4096, most_positions // rows), step=4))
+    windows = st.tuples(st.integers(1, rows), fft_lengths(8, samples, step=2))
     return TFGFormerCase(
         "random",
         sensors,

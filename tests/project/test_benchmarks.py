@@ -46,7 +46,7 @@ def test_the_variants_benchmark_reports():
     options = ["--short", "--peers", "onnxruntime", "--print-only"]
     command = [sys.executable, "-m", "benchmarks.variants", *options]
     text = subprocess.check_output(command, cwd=ROOT, text=True)
-    assert "| TFGFormer, 20 x 1500, 1 block |" in text
+    assert "| TFGFormer, 20 x 1500, 2 blocks |" in text
     assert "without gate |" in text
 
 

@@ -18,8 +18,9 @@ def is_tensor(x: object) -> bool:
 
 
 def is_module(x: object) -> bool:
+    """A PyTorch module that is not an engine. Engines can be modules too, and have a `filler`."""
     torch = sys.modules.get("torch")
-    return torch is not None and isinstance(x, torch.nn.Module)
+    return torch is not None and isinstance(x, torch.nn.Module) and not hasattr(type(x), "filler")
 
 
 def library(x: AnyArray) -> Any:

@@ -55,7 +55,8 @@ def save(
     `channels`, `units` and `rate` describe the training data, so that `repair` can match a
     recording to it. `scaling` says how a network's data was scaled ("none" for raw units), and
     `repair` refuses a network without it. `trained_on` is the rows that training used, which
-    `evaluate` then leaves out. Those that are not given stay as the model has them.
+    `evaluate` then leaves out. A model that repairs also learns from them what live channels are
+    checked against. Whatever is not given stays as the model has it.
     """
     if isinstance(model, Engine | LinearModel):
         stored = model.stored
@@ -64,8 +65,10 @@ def save(
             from shmfast.engines.modules.snapshot import take_snapshot
         stored = take_snapshot(model)
         check_weights(stored)
-    spans = None if trained_on is None else map(seen, as_recordings(trained_on, "save"))
+    recordings = [] if trained_on is None else as_recordings(trained_on, "save")
+    spans = None if trained_on is None else map(seen, recordings)
     metadata = stored.metadata.updated(stored.sensors, channels, units, rate, scaling, spans)
+    metadata = metadata.with_spectra_of(recordings, stored.sensors)
     write_model(replace(stored, metadata=metadata), path)
 
 

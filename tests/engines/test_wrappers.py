@@ -71,6 +71,16 @@ def test_an_engine_is_itself_a_module(engine, tensors):
     assert shmfast.compile(loaded).metadata == loaded.metadata
 
 
+def test_repair_runs_the_engine_that_it_is_given(window):
+    fast = shmfast.compile(shmfast.load(DATA / "tfgformer_v1.safetensors"))
+    calls = []
+    fast.register_forward_hook(lambda *_: calls.append(1))
+    samples = window[0][0, 0].T.copy()
+    samples[20:30, 2] = torch.nan
+    shmfast.repair(shmfast.Recording(samples, 10), fast)
+    assert calls
+
+
 def test_training_through_it_is_a_clear_error(compiled, engine, tensors):
     with pytest.raises(RuntimeError, match="cannot be trained"):
         copy.deepcopy(compiled).requires_grad_().train()

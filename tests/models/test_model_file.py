@@ -38,6 +38,13 @@ def test_the_file_holds_the_trainable_weights(model, path):
     assert all(torch.equal(v, model.state_dict()[k]) for k, v in restored.state_dict().items())
 
 
+def test_the_training_rows_give_the_spectra_that_check_channels(engine, path):
+    rows = shmfast.Recording(np.load(EXAMPLES / "palisaden_truth.npy"), 20)
+    shmfast.save(engine, path, trained_on=rows)
+    shmfast.save(shmfast.load(path), path, rate=20)
+    assert len(shmfast.load(path).metadata.spectra.scales) == 6
+
+
 def test_a_module_keeps_the_metadata(path):
     first = shmfast.load(DATA / "tfgformer_v1.safetensors")
     shmfast.save(pickle.loads(pickle.dumps(first.module())), path, rate=20)

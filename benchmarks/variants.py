@@ -33,15 +33,15 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--peers", nargs="+", choices=list(RUNTIMES)[1:])
     parser.add_argument(
-        "--short", action="store_true", help="two blocks, brief rounds, and no PyTorch peers"
+        "--short", action="store_true", help="two blocks, brief rounds, and only OpenVINO"
     )
     args = parser.parse_args()
     blocks, rounds, seconds = (2, 4, 0.05) if args.short else (6, 10, 0.2)
-    peers = args.peers or (["onnxruntime", "openvino"] if args.short else list(RUNTIMES)[1:])
+    peers = args.peers or (["openvino"] if args.short else list(RUNTIMES)[1:])
     points = [Point(TFGFormerArchitecture(blocks=blocks, **change)) for change in CHANGES]
     points.append(Point(HATArchitecture(class_names(MAX_CLASSES)), segments=SEGMENTS_IN_HOUR))
     table = ratio_table(points, peers, args.precision, rounds, seconds)
-    text = f"The peers are {', '.join(peers)}.\n\n{table}"
+    text = f"Peers: {', '.join(peers)}.\n\n{table}"
     publish("variants", "Variants beside the best peer", text, args, "-short" * args.short)
 
 

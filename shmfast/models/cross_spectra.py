@@ -28,7 +28,7 @@ _GROUP = 48
 # The lowest bins hold what is left of the baseline.
 _ALL, _LOWEST = np.arange(SEGMENT // 2), 2
 _STEPS = (1, 2, 4, 8, 16, 32, 64)
-_PLENTY = 0.8
+_PLENTY, _CHANCE = 0.8, 0.25  # of `coherence`
 # Learning reads at most this many excerpts, each of this many block means.
 _EXCERPTS, _EXCERPT_ROWS = 24, 1024
 # No channel is taken to follow the others more closely than this share of its power.
@@ -80,7 +80,8 @@ class CrossSpectra:
             if tried[0].coherence > _PLENTY:
                 break
         # A smaller step finds a fault sooner.
-        enough = _PLENTY * max((spectra.coherence for spectra in tried), default=0)
+        best = max((spectra.coherence for spectra in tried), default=0)
+        enough = _PLENTY * best if best > _CHANCE else 0
         for spectra in tried:
             if spectra.coherence >= enough:
                 sizes = np.array([wander(signal, spectra.step) for signal in signals])

@@ -156,14 +156,15 @@ class Stretch:
         best = int(lags[gains[lags].argmax()])
         return float(gains[0]), best / _UPSAMPLING, float(gains[best])
 
-    def likeliest_order(self) -> Indices:
-        """For each channel, the one whose signal it holds, by exchanging pairs while that helps."""
-        live, order = np.flatnonzero(self.live), np.arange(len(self.live))
-        scales, places = self._group.scales[live], np.arange(len(live))
-        sizes = np.outer(scales / scales.max(), scales / scales.max())
-        expected = self._segments.expected(self._group.matrices)
-        inverse = precision(expected[:, live][:, :, live]) / sizes
-        products = self._segments.products[:, live][:, :, live] * sizes
+    def likeliest_order(self, guess: Indices) -> Indices:
+        """For each channel, the one whose signal it holds, by exchanging live ones in `guess`."""
+        live, order = np.flatnonzero(self.live), guess.copy()
+        sources, places = guess[live], np.arange(len(live))
+        scales = self._group.scales / self._group.scales.max()
+        sizes = np.outer(scales, scales)
+        expected = self._segments.expected(self._group.matrices, np.argsort(guess))
+        inverse = precision(expected[:, sources][:, :, sources]) / sizes[sources][:, sources]
+        products = (self._segments.products * sizes)[:, live][:, :, live]
 
         def of_differences(matrices: Complexes) -> Doubles:
             half = diagonal(matrices)[..., None] - matrices.real
@@ -180,7 +181,7 @@ class Stretch:
                 break
             pair = np.array(divmod(savings.argmax(), len(live)))
             places[pair] = places[pair[::-1]]
-        order[live[places]] = live
+        order[live[places]] = sources
         return order
 
     def _corrected(self, faults: Faults) -> tuple[Complexes, Complexes, Mask]:

@@ -7,7 +7,7 @@ restore the agreement of the rest; names a fault for each; and keeps the likelie
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ _PRICE = 0.7
 _MOST_FAULTS, _WITNESSES = 4, 2
 # For each number of faults, so many of the best sets go on, each with its worst channels.
 _BEAM, _SUSPECTS = 3, 6
+_MOST_GUESSES = 16
 
 
 class Mismatch(NamedTuple):
@@ -36,6 +37,7 @@ class Mismatch(NamedTuple):
 class _Account(NamedTuple):
     cost: float
     faults: Faults
+    order: Indices | None = None  # if it only moves channels
 
 
 def blame(stretch: Stretch, likely: Collection[int] = ()) -> Faults | Mismatch | None:
@@ -49,17 +51,28 @@ def blame(stretch: Stretch, likely: Collection[int] = ()) -> Faults | Mismatch |
     known = frozenset(channel for channel in likely if stretch.live[channel])
     accounts = list(_accounts(stretch, known)) if 0 < len(known) <= most else []
     if not accounts:
-        order = stretch.likeliest_order()
-        moved = {c: Fault("swapped", int(source)) for c, source in enumerate(order) if c != source}
-        accounts = list(_priced(stretch, [moved] if moved else []))
-        if accounts and len(moved) > max(live / 2, 2):
-            return Mismatch(order)
-        accounts += _search(stretch, most)
+        accounts = list(_search(stretch, most))
+        simple = any(len(account.faults) == 1 for account in accounts)
+        accounts += _reorderings(stretch, with_dead=not simple and first.excess.max() > 2)
     if accounts:
-        return min(accounts, key=lambda account: account.cost).faults
+        _, faults, order = min(accounts, key=lambda account: account.cost)
+        return Mismatch(order) if order is not None and len(faults) > max(live / 2, 2) else faults
     # The sensors' own noise agrees with nothing either, but it is no louder than in the model.
-    wrong = ((first.misfit > 1) & (first.level > 3))[first.judged]
-    return Mismatch(None) if len(wrong) > 2 and wrong.mean() > 0.6 else None
+    wrong = ((first.misfit > _DETACHED) & (first.level > 3))[first.judged]
+    return Mismatch(None) if len(wrong) > 2 and wrong.mean() > 0.5 else None
+
+
+def _reorderings(stretch: Stretch, with_dead: bool) -> Iterator[_Account]:
+    """`with_dead` also tries a dead channel in each other's place, in a small array."""
+    own, dead = np.arange(len(stretch.live)), np.flatnonzero(stretch.dead)
+    guesses = [own]
+    if with_dead and 0 < len(dead) * len(own) <= _MOST_GUESSES:
+        for one, other in product(dead, own[stretch.live]):
+            guesses.append(np.where(own == one, other, np.where(own == other, one, own)))
+    for order in map(stretch.likeliest_order, guesses):
+        moved = own[stretch.live & (order != own)].tolist()
+        for account in _priced(stretch, [{c: Fault("swapped", int(order[c])) for c in moved}]):
+            yield account._replace(order=order)
 
 
 def _search(stretch: Stretch, most: int) -> Iterator[_Account]:
@@ -118,6 +131,10 @@ def _priced(stretch: Stretch, ways: Iterable[Faults]) -> Iterator[_Account]:
     """Those that restore agreement, and need each of their faults for that."""
     for faults in ways:
         after = stretch.agreement(faults)
+        # Channels agree for want of anything to judge, too, once enough of them are left out.
+        detached = sum(not fault.gain for fault in faults.values())
+        if detached > 1 and after.judged.sum() <= detached:
+            continue
         if after.holds and all(_is_needed(stretch, faults, channel) for channel in faults):
             unexplained = np.log(after.unexplained[after.used]).sum()
             yield _Account(unexplained + _PRICE * len(faults), faults)

@@ -24,6 +24,7 @@ _PERSISTENT = 3
 # Short cuts are checked against a full search after this many hops.
 _REFRESH = 16
 _READINGS = 64
+_DOUBT = 0.6
 
 
 class Episode(NamedTuple):
@@ -125,8 +126,8 @@ class _GroupWatch:
         self.began, change = 0, None
         if verdict != {} and _names(verdict) != _names(self._last):
             change = stretch.change(self.distrusted) or stretch.change(())
-            if self._predictor and verdict is None:
-                change = change or HOP - STRIDE
+        if self._predictor and not verdict and stretch.agreement({}).excess.max() > _DOUBT:
+            change = change or HOP - STRIDE  # the second hop may be worse than the two together
         self._predictor = None
         if change:
             # A fault in part of a stretch can pass for another, or for another channel's.

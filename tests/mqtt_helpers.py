@@ -1,168 +1,137 @@
-"""A Mosquitto, a `shmfast serve` and a client of the tests' own, all on loopback."""
+"""The service's pipeline and spool on a simulated clock, and the signal that its tests send."""
 
-import getpass
-import os
-import shutil
-import socket
-import subprocess
-import sys
-import time
-from collections import defaultdict
-from http.client import HTTPConnection
+import json
+import math
+from functools import cache
+from pathlib import Path
 
 import numpy as np
-from prometheus_client.parser import text_string_to_metric_families
 
+import shmfast
+from benchmarks import service_rig as rig
 from shmfast.service import cpsens
-from shmfast.service.broker import BrokerClient
-from shmfast.service.config import Broker
+from shmfast.service.config import read_config
+from shmfast.service.metrics import Tally
+from shmfast.service.pipeline import Pipeline
+from shmfast.service.spool import Message, Spool
 
-from helpers import EXAMPLES
-
-NAMES = list("abcdef")
+EXAMPLES = Path(__file__).parent.parent / "examples"
+NAMES, RATE = list("abcdef"), 20
 MODEL = EXAMPLES / "palisaden.safetensors"
 TRUTH = np.load(EXAMPLES / "palisaden_truth.npy").astype(np.float32)
 
 
-def write_config(folder, broker="host = '127.0.0.1'", model=MODEL, **tables):
-    tables = {
-        "broker": broker,
-        "channels": "\n".join(f"{name} = 'in/{name}'" for name in NAMES),
-        "diagnosis": "enabled = false",
-        "metrics": "port = 0",
-    } | tables
-    text = "".join(f"[{name}]\n{keys}\n" for name, keys in tables.items())
-    (folder / "gateway.toml").write_text(f"model = '{model}'\nthreads = 1\n{text}")
-    return folder / "gateway.toml"
+@cache
+def _linear():
+    return shmfast.fit_linear(shmfast.Recording(TRUTH[-4000:], rate=RATE))
+
+
+def write_config(folder, model=None, top="", **tables):
+    """With a linear model, unless it is given another."""
+    if model is None:
+        shmfast.save(_linear(), model := folder / "linear.safetensors")
+    return rig.write_settings(
+        folder, model, NAMES, top, **{"diagnosis": "enabled = false"} | tables
+    )
 
 
 def packets(signal, first=0, size=32, time=0):
-    """The (topic, payload) of each channel's packets, in order; none where all is lost."""
-    for row in range(0, len(signal), size):
-        for name, samples in zip(NAMES, signal[row : row + size].T, strict=True):
-            if np.isfinite(samples).any():
-                packet = cpsens.Packet(first + row, cpsens.time_after(time, row, 20), samples)
-                yield f"in/{name}/data", cpsens.encode_packet(packet)
+    return rig.packets(signal, NAMES, RATE, first, size, time)
 
 
-class Published(defaultdict):
-    """Payloads by topic."""
-
-    def __init__(self):
-        super().__init__(list)
-
-    def add(self, topic, payload, retain=False):
-        self[topic].append(payload)
-
-    def signal(self, kind="repaired"):
-        """The blocks in order of arrival, without those that QoS 1 delivered twice."""
-        columns = []
-        for name in NAMES:
-            once = dict.fromkeys(self[f"shmfast/{name}/{kind}/data"][:])
-            columns.append([x for payload in once for x in cpsens.decode_packet(payload).samples])
-        return np.float32(list(zip(*columns, strict=False))).reshape(-1, len(NAMES))
+def metadata(rate=RATE, unit="g", kind="float"):
+    data = {"Type": kind, "Samples": 32, "Unit": unit}
+    return json.dumps({"Analysis chain": [{"Sampling": rate}], "Data": data}).encode()
 
 
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return result
+def in_order(published, step="repaired"):
+    """The blocks in order of arrival, without those that came twice."""
+    columns = []
+    for name in NAMES:
+        once = {(p.counter, p.samples.tobytes()): p.samples for p in published.packets(name, step)}
+        if step == "filled":
+            once = {p.counter: p.samples for p in published.packets(name, step)}
+        columns.append(np.concatenate([np.empty(0, np.float32), *once.values()]))
+    return np.stack([column[: min(map(len, columns))] for column in columns], axis=1)
 
 
-def stop(process):
-    process.terminate()
-    try:
-        return process.wait(60)
-    finally:
-        process.kill()
+def measured(published, name):
+    """Each (counter, value) that went out as measured, in `repaired` or as a correction."""
+    found, marks = set(), published.packets(name, "filled")
+    blocks = [
+        block._replace(samples=np.where(mark.samples, np.nan, block.samples))
+        for block, mark in zip(published.packets(name), marks, strict=True)
+    ]
+    for counter, _, samples in blocks + published.packets(name, "corrected"):
+        found |= {pair for pair in enumerate(samples.tolist(), counter) if not math.isnan(pair[1])}
+    return found
 
 
-class Mosquitto:
-    def __init__(self, folder, *settings):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        self.folder, self.table = folder, f"host = '127.0.0.1'\nport = {self.port}\n"
-        lines = [
-            f"user {getpass.getuser()}",
-            "persistence true",
-            f"persistence_location {folder}/",
-            "max_queued_messages 0",
-            "set_tcp_nodelay true",
-            f"listener {self.port} 127.0.0.1",
-            *(settings or ["allow_anonymous true"]),
-        ]
-        (folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
-        self.start()
+class Gateway:
+    def __init__(self, folder, **settings):
+        self.published, self.tally = rig.Published(), Tally(quiet=True)
+        self.config = read_config(write_config(folder, **settings))
+        self.pipeline = Pipeline(self.config, self.published.add, self.tally)
+        self.sent, self.now, self._next_id, self.spool = [], 0, 1, None
 
-    def start(self):
-        program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
-        assert program, "these tests need Mosquitto, which .ci/run installs"
-        log = self.folder / "mosquitto.log"
-        with log.open("w") as output:
-            command = [program, "-c", self.folder / "mosquitto.conf"]
-            self.process = subprocess.Popen(command, stderr=output)
-        eventually(lambda: " running" in log.read_text() or self.process.poll() is not None)
-        assert self.process.poll() is None, log.read_text()
+    def keep_a_spool(self):
+        self.spool = Spool(self.config.state_dir, 10**8)
+        self.spool._db.execute("PRAGMA synchronous = OFF")
+        return self
 
-    def stop(self):
-        stop(self.process)
+    def send(self, messages, seconds=0):
+        """All at once, after some seconds."""
+        messages = list(messages)
+        ids = range(self._next_id, self._next_id + len(messages))
+        ids = self.spool.write(messages, None) if self.spool else ids
+        self._next_id, self.now = self._next_id + len(messages), self.now + seconds
+        self.sent += messages
+        self.pipeline.take([Message(n, *m) for n, m in zip(ids, messages, strict=True)], seconds)
 
+    def wait(self, seconds):
+        for _ in range(seconds):
+            self.send([], 1)
 
-class Service:
-    def __init__(self, config):
-        self._log = config.with_name("service.log")
-        with self._log.open("w") as output:
-            command = [sys.executable, "-m", "shmfast", "serve", config]
-            self.process = subprocess.Popen(command, stderr=output)
+    def play(self, timed, after_each=lambda: None):
+        """Send each (second, topic, packet) in its second."""
+        timed, began = sorted(timed, key=lambda entry: entry[0]), self.now
+        done = 0
+        while done < len(timed):
+            due = done
+            while due < len(timed) and timed[due][0] <= self.now - began + 1:
+                due += 1
+            self.send([(topic, cpsens.encode_packet(p)) for _, topic, p in timed[done:due]], 1)
+            done = due
+            after_each()
 
-    @property
-    def log(self):
-        return self._log.read_text()
+    def checkpoint(self):
+        self.spool.write([], self.pipeline.checkpoint())
 
-    def wait_for(self, text, times=1):
-        eventually(lambda: self.log.count(text) >= times or self.process.poll() is not None)
-        assert self.log.count(text) >= times, self.log
+    def restart(self):
+        """As after a kill."""
+        self.pipeline = Pipeline(self.config, self.published.add, self.tally)
+        self.pipeline.resume(self.spool.cursors())
+        for batch in self.spool.batches():
+            self.pipeline.take(batch)
 
-    def metric(self, name, **labels):
-        """The sum of the series that have these labels."""
-        address = self.log.split("metrics are at http://")[1].split("/")[0]
-        assert address.startswith("127.0.0.1:")
-        connection = HTTPConnection(address, timeout=30)
-        connection.request("GET", "/metrics")
-        families = text_string_to_metric_families(connection.getresponse().read().decode())
-        connection.close()
+    def finish(self):
+        self.pipeline.finish()
+        return in_order(self.published)
+
+    def total(self, name, **labels):
         return sum(
             sample.value
-            for family in families
+            for family in self.tally.registry.collect()
             for sample in family.samples
-            if sample.name == name and labels.items() <= sample.labels.items()
+            if sample.name == f"shmfast_{name}_total" and labels.items() <= sample.labels.items()
         )
 
-    def stop(self):
-        assert stop(self.process) == 0, self.log
-
-
-class Peer:
-    """Plays the sensors, and listens to the service."""
-
-    def __init__(self, mosquitto, **settings):
-        self.published, subscribed = Published(), []
-        self.client = client = BrokerClient(Broker("127.0.0.1", mosquitto.port, **settings), "peer")
-        client.on_connect = lambda *_: client.subscribe("shmfast/#", 1)
-        client.on_subscribe = lambda *_: subscribed.append(True)
-        client.on_message = lambda _, __, m: self.published.add(m.topic, bytes(m.payload))
-        client.loop_start()
-        eventually(lambda: subscribed)
-
-    def send(self, messages):
-        for receipt in [self.client.publish(*message, qos=1) for message in messages]:
-            receipt.wait_for_publish(60)
-
-    def signal(self, rows):
-        eventually(lambda: len(self.published.signal()) >= rows)
-        return self.published.signal()
-
-    def stop(self):
-        self.client.disconnect()
+    def assert_nothing_is_lost_or_made_up(self):
+        for name in NAMES:
+            sent = set()
+            for topic, payload in self.sent:
+                if topic == f"in/{name}/data":
+                    counter, _, samples = cpsens.decode_packet(payload)
+                    pairs = enumerate(samples.tolist(), counter)
+                    sent |= {pair for pair in pairs if math.isfinite(pair[1])}
+            assert measured(self.published, name) == sent

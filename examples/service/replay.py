@@ -12,7 +12,7 @@ from paho.mqtt.client import MQTTMessageInfo
 
 import shmfast
 from shmfast.service import cpsens
-from shmfast.service.broker import BrokerClient
+from shmfast.service.broker import new_client
 from shmfast.service.config import Config, read_config
 
 TIMEOUT = 10
@@ -28,7 +28,7 @@ def replay(config: Config, recording: shmfast.Recording, speed: float, size: int
     )
     topics = dict(zip(columns, config.channels.values(), strict=True))
 
-    client, answered = BrokerClient(config.broker), threading.Event()
+    client, answered = new_client(config.broker, mqtt5=False), threading.Event()
     client.on_connect = lambda *_: answered.set()
     client.loop_start()
     if not (answered.wait(TIMEOUT) and client.is_connected()):
@@ -41,15 +41,19 @@ def replay(config: Config, recording: shmfast.Recording, speed: float, size: int
             if not sent.popleft().is_published():
                 raise ConnectionError("the broker stopped taking messages")
 
+    type_name = cpsens.type_name_of(recording.data.dtype)
+    data = recording.data.astype(cpsens.TYPES[type_name])
     for column, topic in topics.items():
-        description = cpsens.Description(rate, recording.units[column] if recording.units else "")
-        metadata = cpsens.encode_metadata(description, size, "raw")
+        description = cpsens.Description(
+            rate, recording.units[column] if recording.units else "", type_name
+        )
+        metadata = cpsens.encode_metadata(description, "raw")
         sent.append(client.publish(f"{topic}/metadata", metadata, qos=1))
     began, stamp = time.monotonic(), time.time_ns()
     for first in range(0, len(recording.data), size):
         time.sleep(max(0, began + (first + size) / rate / speed - time.monotonic()))
         for column, topic in topics.items():
-            samples = recording.data[first : first + size, column]
+            samples = data[first : first + size, column]
             if np.isfinite(samples).any():  # a dead sensor sends nothing
                 packet = cpsens.Packet(first, cpsens.time_after(stamp, first, rate), samples)
                 sent.append(client.publish(f"{topic}/data", cpsens.encode_packet(packet), qos=1))

@@ -1,58 +1,77 @@
-"""The connection to the broker, with a bounded queue each way."""
+"""The connection to the broker. It has no thread: `poll` moves the messages, both ways."""
 
 from __future__ import annotations
 
-import queue
+import math
+import select
+import socket
 import ssl
-import sys
-import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from shmfast.service.config import Broker
 from shmfast.service.metrics import Tally, log
 
-INBOX_BYTES = 64 << 20
-OUTBOX_MESSAGES = 1000
+# How many unacknowledged messages an MQTT 5 broker may send. They are written to disk together.
+RECEIVE_WINDOW = 1000
+INBOX_BYTES = 64 << 20  # only messages at QoS 0, which no broker holds back, can pass it
+OUTBOX_BYTES = 2 << 20
 STOP_SECONDS = 10
 
 _MESSAGE_OVERHEAD = 256  # about what Python keeps beside a payload
-_KEEPALIVE_SECONDS = 15
+_KEEPALIVE_SECONDS = 30
+_SEND_WINDOW = 20  # for a broker that states none
+_FOREVER = 0xFFFFFFFF
 
 
-class Message(NamedTuple):
+class Received(NamedTuple):
     topic: str
     payload: bytes
-    arrival: float  # by `Connection.clock`
+    arrival: float  # seconds since 1970
+    receipt: int | None  # the number to acknowledge it by
 
 
-class BrokerClient(Client):
-    """paho's client with the file's TLS and credentials, which reports its thread's death."""
+class _Outgoing(NamedTuple):
+    number: int
+    topic: str
+    payload: bytes
+    retain: bool
 
-    failure: Exception | None = None
 
-    def __init__(self, broker: Broker, client_id: str = "") -> None:
-        # Under a name, the broker keeps the session's messages while the client is away.
-        super().__init__(CallbackAPIVersion.VERSION2, client_id, clean_session=not client_id)
-        if broker.encrypted:
-            self.tls_set_context(_tls_context(broker))
-        if broker.username:
-            stored = broker.password_file and broker.password_file.read_text().rstrip("\r\n")
-            self.username_pw_set(broker.username, stored or broker.password)
-        self.reconnect_delay_set(1, 4)
-        port = broker.port or (8883 if broker.encrypted else 1883)
-        self.connect_async(broker.host, port, _KEEPALIVE_SECONDS)
+class BrokerGoneError(Exception):
+    """The service is stopping, and the broker takes no more of its messages."""
 
-    def loop_forever(self, *arguments: Any, **options: Any) -> Any:
-        try:
-            return super().loop_forever(*arguments, **options)
-        except Exception as error:
-            self.failure = error
+
+def new_client(
+    broker: Broker, client_id: str = "", mqtt5: bool = True, window: int = _SEND_WINDOW
+) -> Client:
+    """paho's client with the file's TLS and credentials. Under a name, its session lasts."""
+    port = broker.port or (8883 if broker.encrypted else 1883)
+    if mqtt5:
+        client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTProtocolVersion.MQTTv5)
+        wishes = Properties(PacketTypes.CONNECT)
+        wishes.ReceiveMaximum = RECEIVE_WINDOW
+        wishes.SessionExpiryInterval = _FOREVER if client_id else 0
+        session: dict[str, Any] = {"clean_start": not client_id, "properties": wishes}
+    else:
+        client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=not client_id)
+        session = {}
+    client.max_inflight_messages_set(window)
+    if broker.encrypted:
+        client.tls_set_context(_tls_context(broker))
+    if broker.username:
+        stored = broker.password_file and broker.password_file.read_text().rstrip("\r\n")
+        client.username_pw_set(broker.username, stored or broker.password)
+    client.connect_async(broker.host, port, _KEEPALIVE_SECONDS, **session)
+    return client
 
 
 def _tls_context(broker: Broker) -> ssl.SSLContext:
@@ -63,11 +82,8 @@ def _tls_context(broker: Broker) -> ssl.SSLContext:
             # With no password given, OpenSSL would wait for one at the terminal.
             context.load_cert_chain(path, broker.key_file, password="")
     except OSError as error:
-        key = (
-            f" and its key {broker.key_file}"
-            if path == broker.cert_file and broker.key_file
-            else ""
-        )
+        with_key = path == broker.cert_file and broker.key_file
+        key = f" and its key {broker.key_file}" if with_key else ""
         raise ValueError(f"cannot use the certificate {path}{key}: {error.strerror}") from None
     return context
 
@@ -75,94 +91,164 @@ def _tls_context(broker: Broker) -> ssl.SSLContext:
 class Connection:
     """Subscribes and publishes at QoS 1, and reconnects for as long as it takes.
 
-    A full outbox makes `publish` wait, and the inbox takes up the strain. What does not fit there
-    is dropped and counted.
+    Messages gather in `inbox` until they are acknowledged, and the broker sends only a window of
+    such. A full outbox makes `publish` wait. What no reconnection would cure is a ConnectionError.
     """
 
     def __init__(self, broker: Broker, client_id: str, topics: Sequence[str], tally: Tally) -> None:
-        self._topics, self._tally = topics, tally
-        self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        # Each is written by one thread only, so their difference needs no lock.
-        self._bytes_in = self._bytes_out = 0
-        self._unsent = 0
-        self._room = threading.Condition()
-        self._give_up: float | None = None  # set when the service is stopping
-        self.connections = 0
-        self._clock: tuple[float, float | None] = 0.0, None  # seconds so far, and connected since
-        self._closed = threading.Event()
-        tally.queued.labels("in").set_function(self._inbox.qsize)
-        tally.queued.labels("out").set_function(lambda: self._unsent)
+        self._broker, self._client_id, self._topics, self._tally = broker, client_id, topics, tally
+        self.inbox: list[Received] = []
+        self.inbox_bytes = 0
+        self.connections = self.published = 0
+        self.is_connected = self.is_subscribed = False
+        self.last_heard = -math.inf  # when the broker last sent a message or answered a ping
+        self.problem = ""  # why the last attempt to connect failed
+        self._refusal = ""
+        self._outbox: deque[_Outgoing] = deque()
+        self._in_flight: dict[int, _Outgoing] = {}
+        self._outbox_bytes, self._window = 0, _SEND_WINDOW
+        self._is_pinging = self._is_closing = False
+        self._give_up = math.inf
+        self._next_attempt = self._next_send = 0.0
+        self._pause = 1.0
+        self._use(mqtt5=True)
+        self.address = f"{self._client.host}:{self._client.port}"
 
-        self._client = client = BrokerClient(broker, broker.client_id or client_id)
-        self._address = f"{client.host}:{client.port}"
-        client.manual_ack_set(True)
-        client.on_connect, client.on_connect_fail = self._on_connect, self._on_connect_fail
-        client.on_subscribe, client.on_disconnect = self._on_subscribe, self._on_disconnect
-        client.on_message, client.on_publish = self._on_message, self._on_publish
+    def poll(self, timeout: float) -> None:
+        """Send and receive what can be, after waiting at most `timeout` seconds for that."""
+        client = self._client
+        if not (link := client.socket()):
+            self._connect(timeout)
+            return
+        self._send()
+        if client.socket():
+            decrypted = isinstance(link, ssl.SSLSocket) and link.pending()
+            writing = [link] if client.want_write() else []
+            if decrypted or select.select([link], writing, [], timeout)[0]:
+                self._receive()
+        client.loop_misc()
 
-    def open(self) -> None:
-        self._client.loop_start()
-
-    def clock(self) -> float:
-        """Seconds spent connected: no sample grows late while it has no way to arrive."""
-        earlier, since = self._clock
-        return earlier if since is None else earlier + time.monotonic() - since
-
-    def receive(self, timeout: float) -> Message | None:
-        """Raises what no reconnection would cure."""
-        if self._client.failure:
-            raise self._client.failure
-        try:
-            message = self._inbox.get(timeout=timeout)
-        except queue.Empty:
-            return None
-        self._bytes_out += len(message.payload) + _MESSAGE_OVERHEAD
-        return message
+    def acknowledge(self, count: int) -> None:
+        """The inbox's first messages are safe, and the broker may delete them."""
+        for message in self.inbox[:count]:
+            self.inbox_bytes -= len(message.payload) + _MESSAGE_OVERHEAD
+            if message.receipt is not None:
+                self._client.ack(message.receipt, 1)
+        del self.inbox[:count]
+        self._send()
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
-        with self._room:
-            if not self._wait_for_outbox(OUTBOX_MESSAGES - 1):
-                self._tally.drop_messages("unsent", "the broker takes no more messages")
-                return
-            self._unsent += 1
-        self._client.publish(topic, payload, qos=1, retain=retain)
-
-    def stop_receiving(self) -> None:
-        """Leave later messages with the broker, and wait for it only while it takes ours."""
-        self._give_up = self._give_up or time.monotonic() + STOP_SECONDS
+        self.published += 1
+        self._outbox.append(_Outgoing(self.published, topic, payload, retain))
+        self._outbox_bytes += len(payload) + _MESSAGE_OVERHEAD
+        while self._outbox_bytes > OUTBOX_BYTES:
+            self._wait()
 
     @property
-    def receiving(self) -> bool:
-        return self._give_up is None
+    def unsent(self) -> int:
+        return len(self._outbox) + len(self._in_flight)
+
+    def has_delivered(self, count: int) -> bool:
+        """Whether the broker has acknowledged each of the first `count` published messages."""
+        return all(m.number > count for m in (*self._in_flight.values(), *self._outbox))
+
+    def drain(self) -> None:
+        """Wait until the broker has taken all that was published."""
+        while self.unsent:
+            self._wait()
+
+    def ping(self) -> None:
+        """Ask for a sign of life. paho hides MQTT's own ping, so this ends no subscription."""
+        if self.is_connected and not self._is_pinging:
+            self._is_pinging = True
+            self._client.unsubscribe("shmfast/ping")
+
+    def limit_patience(self) -> None:
+        """From now on, wait for the broker only while it takes messages."""
+        self._give_up = min(self._give_up, time.monotonic() + STOP_SECONDS)
 
     def close(self) -> None:
-        with self._room:
-            if not self._wait_for_outbox(0):
-                explanation = f"the broker never took the last {self._unsent} messages"
-                self._tally.drop_messages("unsent", explanation, self._unsent)
-        self._closed.clear()
-        connected = self._client.is_connected()
+        # Once the broker has answered, it has also read the last acknowledgements.
+        self.ping()
+        deadline = min(self._give_up, time.monotonic() + 1)
+        while self._is_pinging and time.monotonic() < deadline:
+            self.poll(0.1)
+        self._is_closing = True
         self._client.disconnect()
-        if connected:
-            self._closed.wait(1)
+        self._client.loop_write()
 
-    def _wait_for_outbox(self, most: int) -> bool:
-        while self._unsent > most:
-            if self._client.failure or (self._give_up and time.monotonic() > self._give_up):
-                return False
-            self._room.wait(0.1)
-        return True
+    def _wait(self) -> None:
+        if time.monotonic() > self._give_up:
+            raise BrokerGoneError
+        self.poll(0.1)
 
-    # The rest runs on paho's thread, where an exception ends the service.
+    def _use(self, mqtt5: bool) -> None:
+        # With no window of paho's own: `_send` keeps to the broker's.
+        self._client = client = new_client(self._broker, self._client_id, mqtt5, window=0)
+        client.manual_ack_set(True)
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+        client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_pong
+        client.on_message, client.on_publish = self._on_message, self._on_publish
+        client.on_socket_register_write = lambda *_: None  # so that it writes only when told to
 
-    def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
-        if reason.is_failure:
-            problem = f"the broker at {self._address} refused the connection: {reason}"
-            if not self.connections and reason != "Server unavailable":
-                raise ConnectionError(problem)
-            self._tally.warn(("refused",), problem)
+    def _connect(self, timeout: float) -> None:
+        if (pause := self._next_attempt - time.monotonic()) > 0:
+            time.sleep(min(pause, timeout))
             return
-        self._clock = self.clock(), time.monotonic()
+        try:
+            self._client.reconnect()
+        except OSError as error:
+            if isinstance(error, ssl.SSLCertVerificationError) and not self.connections:
+                raise ConnectionError(
+                    f"the broker at {self.address} is not trusted ({error.verify_message}); "
+                    "broker.ca_file names its authority"
+                ) from None
+            self._failed(f"cannot reach the broker at {self.address} ({error})")
+        self._next_attempt, self._pause = time.monotonic() + self._pause, min(2 * self._pause, 4)
+
+    def _failed(self, problem: str) -> None:
+        self.problem = problem
+        self._tally.warn(("connection", problem[:6]), f"{problem}; trying again")
+
+    def _send(self) -> None:
+        if self.is_connected and time.monotonic() >= self._next_send:
+            for _ in range(min(len(self._outbox), self._window - len(self._in_flight))):
+                message = self._outbox.popleft()
+                receipt = self._client.publish(message.topic, message.payload, 1, message.retain)
+                self._in_flight[receipt.mid] = message
+        if self._client.want_write():
+            # paho writes one message at a time. This has them leave together, and at once.
+            self._set_no_delay(False)
+            self._client.loop_write()
+            self._set_no_delay(True)
+
+    def _set_no_delay(self, value: bool) -> None:
+        if isinstance(link := self._client.socket(), socket.socket):
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, value)
+
+    def _receive(self) -> None:
+        for _ in range(RECEIVE_WINDOW):
+            before = len(self.inbox)
+            self._client.loop_read()
+            if len(self.inbox) == before:
+                break
+
+    # The rest are paho's callbacks. An exception in one comes out of `poll`.
+
+    def _on_connect(
+        self, client: Client, _: Any, flags: ConnectFlags, reason: ReasonCode, offer: Any
+    ) -> None:
+        if reason.is_failure:
+            problem = f"the broker at {self.address} refused the connection: {reason}"
+            passing = ("Server unavailable", "Server busy", "Unsupported protocol version")
+            if not self.connections and str(reason) not in passing:
+                raise ConnectionError(problem)
+            self._refusal = problem
+            return
+        if self.connections and not flags.session_present:
+            log.warning("the broker has forgotten the session, and any messages that it had queued")
+        self._window = min(getattr(offer, "ReceiveMaximum", _SEND_WINDOW), RECEIVE_WINDOW)
+        self.is_connected, self.problem, self._pause = True, "", 1.0
         self.connections += 1
         client.subscribe([(topic, 1) for topic in self._topics])
 
@@ -170,46 +256,54 @@ class Connection:
         for topic, reason in zip(self._topics, arguments[3], strict=True):
             if reason.is_failure:
                 raise ConnectionError(f"the broker refused the subscription to {topic}")
+        self.is_subscribed = True
         self._tally.connections.inc()
         self._tally.connected.set(1)
-        log.info("connected to %s", self._address)
+        self._tally.log(f"connected to {self.address}")
 
-    def _on_connect_fail(self, *_: Any) -> None:
-        error = sys.exc_info()[1]  # paho calls this while it handles the error
-        if isinstance(error, ssl.SSLCertVerificationError) and not self.connections:
-            # paho would swallow an exception from this callback.
-            self._client.failure = ConnectionError(
-                f"the broker at {self._address} is not trusted ({error.verify_message}); "
-                "broker.ca_file names its authority"
+    def _on_pong(self, *_: Any) -> None:
+        self._is_pinging, self.last_heard = False, time.monotonic()
+
+    def _on_disconnect(self, client: Client, *_: Any) -> None:
+        was_connected = self.is_connected
+        self.is_connected = self.is_subscribed = self._is_pinging = False
+        self._tally.connected.set(0)
+        # The broker will send these again. On a new connection, their numbers may mean others.
+        self.inbox[:] = [message._replace(receipt=None) for message in self.inbox]
+        if self._is_closing or client is not self._client:
+            return
+        if was_connected:
+            log.warning("lost the broker at %s; trying again", self.address)
+            return
+        was_mqtt5 = client.protocol == MQTTProtocolVersion.MQTTv5
+        if not self.connections:  # an older broker refuses MQTT 5, or just hangs up
+            self._use(mqtt5=not was_mqtt5)
+        if self.connections or not was_mqtt5:
+            hung_up = f"{self.address} hung up; check broker.port, broker.tls and the certificates"
+            self._failed(self._refusal or hung_up)
+        else:
+            self._next_attempt = 0
+        self._refusal = ""
+
+    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
+        self.last_heard = time.monotonic()
+        if not message.qos and self.inbox_bytes > INBOX_BYTES:
+            self._tally.drop_messages(
+                "overflow", "messages at QoS 0 come faster than they are stored"
             )
             return
-        problem = f"cannot reach the broker at {self._address} ({error}); trying again"
-        self._tally.warn(("unreachable",), problem)
+        self.inbox_bytes += len(message.payload) + _MESSAGE_OVERHEAD
+        receipt = message.mid if message.qos else None
+        self.inbox.append(Received(message.topic, bytes(message.payload), time.time(), receipt))
 
-    def _on_disconnect(self, *_: Any) -> None:
-        was_connected, self._clock = self._clock[1] is not None, (self.clock(), None)
-        self._tally.connected.set(0)
-        self._closed.set()
-        if self.receiving and was_connected:
-            log.warning("lost the broker at %s; trying again", self._address)
-        elif self.receiving:
-            problem = f"{self._address} hung up; check broker.port, broker.tls and the certificates"
-            self._tally.warn(("refused",), problem)
-
-    def _on_message(self, client: Client, _: Any, message: MQTTMessage) -> None:
-        if not self.receiving:
-            return  # unacknowledged, it waits at the broker for the next start
-        size = len(message.payload) + _MESSAGE_OVERHEAD
-        if self._bytes_in + size - self._bytes_out > INBOX_BYTES:
-            self._tally.drop_messages("overflow", "messages arrive faster than they are repaired")
-        else:
-            self._bytes_in += size
-            self._inbox.put(Message(message.topic, bytes(message.payload), self.clock()))
-        client.ack(message.mid, message.qos)
-
-    def _on_publish(self, *_: Any) -> None:
-        with self._room:
-            self._unsent -= 1
-            if self._give_up:
-                self._give_up = time.monotonic() + STOP_SECONDS
-            self._room.notify_all()
+    def _on_publish(self, _: Client, __: Any, mid: int, reason: ReasonCode, ___: Any) -> None:
+        message = self._in_flight.pop(mid)
+        if reason.is_failure:
+            problem = f"the broker refuses messages on {message.topic} ({reason}); trying again"
+            self._tally.warn(("refused output",), problem)
+            self._outbox.appendleft(message)
+            self._next_send = time.monotonic() + 1
+            return
+        self._outbox_bytes -= len(message.payload) + _MESSAGE_OVERHEAD
+        if self._give_up < math.inf:
+            self._give_up = time.monotonic() + STOP_SECONDS

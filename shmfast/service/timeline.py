@@ -1,146 +1,222 @@
-"""One run of the sample counter: a ring of rows that fill up as packets arrive."""
+"""The common rows, and where each channel's samples fall among them.
+
+The rows are the sampling instants of one live series, the reference. Any other series is placed by
+its clock, and resampled if it falls between the rows. One without timestamps is taken to share the
+reference's counter.
+"""
 
 from __future__ import annotations
 
 import math
-from collections import deque
-from enum import Enum
+from collections.abc import Sequence
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
-from shmfast.service.cpsens import Packet, Singles, time_after
+from shmfast.recordings.samples import Samples
+from shmfast.service.resampling import MARGIN, resampled
+from shmfast.service.series import Limits, Series
+
+# In samples: a misalignment that is not worth resampling for.
+_NEGLIGIBLE = 0.02
+_MOST_ROWS = 1024
+
+
+class Span(NamedTuple):
+    """A series has been put into rows up to the index `stop`, with this shift."""
+
+    series: Series
+    stop: int
+    shift: float
+    last: bool = False
+
+    def counter_at(self, row: int) -> int:
+        return self.series.origin + row - round(self.shift)
 
 
 class Rows(NamedTuple):
-    counter: int
-    time: int  # as in Packet
-    data: Singles  # (samples, channels), NaN where lost
-    restarted: bool  # whether they begin a new run of the counter
+    start: int
+    data: Samples  # (samples, channels), NaN where lost
+    spans: list[list[Span]]  # for each channel
+    time: int  # of the first row, as in Packet
 
 
-class Refusal(Enum):
-    LATE = "late"  # its rows have gone out without it
-    REPEATED = "repeated"
-    UNALIGNED = "unaligned"  # its counter seems to belong to another run
+def margin_of(shift: float) -> int:
+    """How many more samples it takes to read a series, or its fills, at this shift."""
+    return 0 if shift == round(shift) else MARGIN + 1
 
 
-class Limits(NamedTuple):
-    channels: int
-    rate: float
-    wait: float  # in seconds
-    capacity: int  # in rows
-
-    @property
-    def slack(self) -> int:
-        """How far a packet may skip ahead: true samples would catch up with it in time."""
-        return math.ceil(self.wait * self.rate)
+def shift_beside(series: Series, reference: Series) -> float:
+    """The shift that puts the series' next sample at its moment among the reference's."""
+    shared = float(series.origin - reference.origin) + reference.shift
+    if series is reference or not (series.clock and reference.clock):
+        return shared
+    index, bias = series.taken, series.bias - reference.bias
+    shift = series.clock.index_on(reference.clock, index, bias) + reference.shift - index
+    # One logger's channels stay sample for sample together, however their timestamps jitter.
+    doubt = 3 * math.hypot(series.clock.error, reference.clock.error)
+    if abs(shift - shared) <= max(_NEGLIGIBLE, doubt if doubt < math.inf else 0):
+        return shared
+    return float(round(shift)) if abs(shift - round(shift)) <= _NEGLIGIBLE else shift
 
 
 class Timeline:
-    """Rows from `_head` to `frontier` are waiting. Earlier ones stay, to recognise repeats by."""
+    """Rows before `head` have been handed on. No series reaches beyond `frontier`."""
 
-    def __init__(self, limits: Limits, counter: int, now: float) -> None:
-        self._limits = limits
-        self._values = np.empty((limits.channels, limits.capacity), np.float32)
-        self._known = np.zeros((limits.channels, limits.capacity), bool)
-        self._origin = self._head = self.frontier = counter
-        # Nothing goes out before this, since the first packet to arrive may not be the first.
-        self.opens = now + limits.wait
-        self._advanced = now  # when the frontier last moved
-        self._deadlines: deque[tuple[float, int]] = deque()  # when, and up to which row
-        self._stamped = counter, 0  # the latest packet's counter and time
-        self._latest = [0] * limits.channels  # each channel's newest timestamp
+    def __init__(
+        self, limits: Limits, neighbours: Sequence[Sequence[int]], reference: Series, head: int
+    ) -> None:
+        self._limits, self._neighbours, self.reference = limits, neighbours, reference
+        self.head = self.frontier = head
+        # For each channel, the series at the head and those that follow it.
+        self.series: list[list[Series]] = [[] for _ in neighbours]
 
-    def reach(self, now: float) -> int:
-        """The furthest that a packet may start: a silence explains a gap as long as itself."""
-        skipped = self._limits.slack + int((now - self._advanced) * self._limits.rate)
-        return self.frontier + min(skipped, self._limits.capacity // 2)
+    def place(self, channel: int, series: Series) -> bool:
+        """Add a series, if it lies near the others and after the channel's last one."""
+        limits, earlier = self._limits, self.series[channel]
+        shift = shift_beside(series, self.reference)
+        start, end = series.start + shift, series.end + shift
+        if end < self.head - limits.slack or start > self.frontier + limits.capacity // 2:
+            return False
+        if earlier and earlier[-1].longest_packet:
+            overlap = limits.rate if series.clock else 0
+            if start < earlier[-1].end + earlier[-1].shift - overlap:
+                return False
+        if not (earlier or series.has_output):
+            # A channel that starts late is filled from the first row, or from its counter's zero.
+            series.sent = max(min(series.sent, round(self.head - shift)), -series.origin)
+        series.shift, series.has_output = shift, True
+        earlier.append(series)
+        self.extend(series)
+        return True
 
-    def overflow(self, packet: Packet, now: float) -> list[Rows]:
-        """Before `packet` is offered, send off the rows whose room it would take."""
-        fits = packet.counter <= self.reach(now)
-        return self._take(packet.end - self._limits.capacity) if fits else []
+    def extend(self, series: Series) -> None:
+        self.frontier = max(self.frontier, round(series.end + series.shift))
 
-    def offer(
-        self, channel: int, packet: Packet, now: float, wait: float
-    ) -> Refusal | tuple[int, int]:
-        """Take what is new in a packet, and return how many samples were late and repeated.
+    def complete(self) -> float:
+        """The row up to which no channel lacks a sample."""
+        rows = [math.inf]
+        for channel in self.series:
+            if not channel:
+                return self.head
+            series = channel[0]
+            index = series.first_missing(max(series.sent, round(self.head - series.shift)))
+            rows.append(index + round(series.shift) - margin_of(series.shift))
+        return min(rows)
 
-        Rows that it is the first to reach `wait` that long for the other channels.
-        """
-        (start, time, samples), end, limits = packet, packet.end, self._limits
-        # Until rows go out, the beginning can move back over a few packets that came out of order.
-        leeway = limits.slack + 8 * len(samples) if self._head == self._origin else 0
-        earliest = max(self._origin - leeway, self.frontier - limits.capacity)
-        if end <= earliest or start > self.reach(now):
-            return Refusal.UNALIGNED
-        origin, head = self._origin, self._head
-        if leeway and earliest <= start < head:
-            origin = head = start
+    def take(self, stop: int) -> Rows:
+        """Hand on the next rows: those before `stop`, or as many as one shift a series serves."""
+        start = self.head
+        clocks = [channel[0].clock for channel in self.series if channel]
+        drifts = [clock.drift for clock in clocks if clock] or [0]
+        steady = 2 * _NEGLIGIBLE / max(max(drifts) - min(drifts), 1e-9)
+        stop = min(stop, start + int(min(max(steady, 32), _MOST_ROWS)))
+        self._follow_clocks(start, stop)
+        dtype = np.result_type(*{series.dtype for channel in self.series for series in channel})
+        data = np.empty((len(self.series), stop - start), dtype)
+        with np.errstate(over="ignore"):
+            spans = [self._read(*pair, start) for pair in zip(self.series, data, strict=True)]
+        self.head = stop
+        return Rows(
+            start, data.T, spans, self.reference.time_of(round(start - self.reference.shift))
+        )
 
-        # Only rows that the ring holds can be compared.
-        first = max(start, origin, self.frontier - limits.capacity)
-        slots, held = self._slots(first, end), max(0, min(end, self.frontier) - first)
-        samples, known = samples[first - start :], self._known[channel, slots]
-        known[held:] = False
-        if repeated := int(np.count_nonzero(known)):
-            before, again = self._values[channel, slots[known]], samples[known]
-            # The same samples with a newer timestamp are a new run too.
-            newer = repeated == len(packet.samples) and time > self._latest[channel] > 0
-            if newer or before.tobytes() != again.tobytes():
-                return Refusal.UNALIGNED
-        new = ~known
-        new[: max(0, head - first)] = False
-        if not (taken := int(np.count_nonzero(new))):
-            return Refusal.REPEATED if repeated == len(packet.samples) else Refusal.LATE
+    def _read(self, channel: list[Series], column: Samples, start: int) -> list[Span]:
+        """Write a channel's samples into its column, and drop the series that end there."""
+        spans: list[Span] = []
+        row, stop = start, start + len(column)
+        while True:
+            series, whole = channel[0], round(channel[0].shift)
+            successor = round(channel[1].start + channel[1].shift) if channel[1:] else math.inf
+            end = int(max(min(stop, successor), row))
+            first, last = row - whole, end - whole
+            if series.shift == whole or first == last:
+                samples = series.read(first, last)
+            else:
+                samples = resampled(
+                    series.read(first - MARGIN, last + MARGIN), whole - series.shift
+                )
+            column[row - start : end - start], series.taken = samples, last
+            if successor > stop:
+                return [*spans, Span(series, last, series.shift)]
+            # Its fills must not run into a successor that carries its counter on.
+            next_counter = channel[1].origin + channel[1].start - series.origin
+            last = min(last, next_counter) if next_counter >= series.end else last
+            spans.append(Span(channel.pop(0), max(last, series.end), series.shift, last=True))
+            row = end
 
-        self._origin, self._head = origin, head
-        self._extend(end, now, wait)
-        self._values[channel, slots[new]], self._known[channel, slots[new]] = samples[new], True
-        if time:
-            self._stamped, self._latest[channel] = (start, time), max(time, self._latest[channel])
-        return len(packet.samples) - taken - repeated, repeated
+    def _follow_clocks(self, start: int, stop: int) -> None:
+        """Bring every series' shift up to date for these rows."""
+        current = {n: channel[0] for n, channel in enumerate(self.series) if channel}
+        live = {n: s for n, s in current.items() if s.longest_packet and s.end + s.shift > start}
+        steps = {n: step for n, s in live.items() if (step := s.advance_clock(stop - s.shift))}
+        steady = [series for n, series in live.items() if n not in steps]
+        candidates = steady or list(live.values())
+        candidates = [series for series in candidates if series.clock] or candidates
+        if candidates and self.reference not in candidates:
+            self.reference = min(candidates, key=lambda s: abs(s.shift - round(s.shift)))
+            self.reference.shift = float(round(self.reference.shift))
+        settled = list(steady)
+        for n, step in steps.items():
+            live[n].bias = self._bias_after(live[n], step, steady, settled)
+            settled.append(live[n])
 
-    def bridge(self, counter: int, now: float) -> list[Rows]:
-        """Skip ahead to `counter`, at most a capacity on, and return the rows that make room."""
-        rows = self._take(counter - self._limits.capacity)
-        self._extend(counter, now, self._limits.wait)
-        return rows
+        twins = {n: self._twin(n, current.get(n), live) for n in range(len(self.series))}
+        for n, channel in enumerate(self.series):
+            for series in channel[1 if twins[n] else 0 :]:
+                self._move(series)
+        for n, twin in twins.items():
+            if twin:
+                self._follow_twin(n, twin, start)
+        self.frontier = stop
+        for channel in self.series:
+            self.extend(channel[-1])
 
-    def due(self, now: float) -> list[Rows]:
-        """The rows that every channel has filled, or that have waited long enough."""
-        if now < self.opens:
-            return []
-        end = self._head
-        while self._deadlines and self._deadlines[0][0] <= now:
-            end = max(end, self._deadlines.popleft()[1])
-        if end < self.frontier and self._known[:, end % self._limits.capacity].all():
-            whole = self._known[:, self._slots(end, self.frontier)].all(axis=0)
-            end = self.frontier if whole.all() else end + int(whole.argmin())
-        return self._take(end)
+    def _move(self, series: Series) -> None:
+        if not (series.clock and self.reference.clock):
+            return
+        shift = shift_beside(series, self.reference)
+        if abs(shift - series.shift) <= self._limits.capacity // 2:
+            series.shift = shift
+        else:  # no clock can take a series out of the buffer
+            series.bias -= shift - series.shift
 
-    def rest(self) -> list[Rows]:
-        return self._take(self.frontier)
+    def _bias_after(
+        self, series: Series, step: float, steady: list[Series], settled: list[Series]
+    ) -> float:
+        """Whether to believe a clock that has stepped, or to carry on by the counter."""
+        unmoved = series.bias - step
+        nearest = min((s.bias for s in settled), key=lambda b: abs(b - unmoved), default=unmoved)
+        # When the packets arrive cannot tell which side of a small step is right. The newer is.
+        if abs(nearest - unmoved) <= series.longest_packet + self._limits.rate / 4:
+            return nearest
+        if not steady:
+            return unmoved
+        believed = median(other.bias for other in steady)
+        lead = series.end + series.shift - median(other.end + other.shift for other in steady)
+        return believed if abs(lead + believed - unmoved) < abs(lead) else unmoved
 
-    def _extend(self, end: int, now: float, wait: float) -> None:
-        if end > self.frontier:
-            self._known[:, self._slots(self.frontier, end)] = False
-            self.frontier, self._advanced = end, now
-            self._deadlines.append((now + wait, end))
+    def _twin(self, channel: int, series: Series | None, live: dict[int, Series]) -> Series | None:
+        """For a silent channel, a live one that has shared its counter, and so its logger."""
+        if channel in live:
+            return None
+        others = (live[n] for n in self._neighbours[channel] if n in live)
+        if series is None:
+            return next(others, self.reference)
+        for other in others:
+            if abs(series.shift - other.shift - (series.origin - other.origin)) <= 0.5:
+                return other
+        return None
 
-    def _take(self, end: int) -> list[Rows]:
-        start, end = self._head, min(end, self.frontier)
-        if end <= start:
-            return []
-        self._head, slots = end, self._slots(start, end)
-        while self._deadlines and self._deadlines[0][1] <= end:
-            self._deadlines.popleft()
-        data = np.where(self._known[:, slots], self._values[:, slots], np.float32("nan"))
-        counter, time = self._stamped
-        time = time_after(time, start - counter, self._limits.rate)
-        return [Rows(start, time, data.T, start == self._origin)]
-
-    def _slots(self, start: int, end: int) -> npt.NDArray[np.intp]:
-        return (np.arange(end - start) + start % self._limits.capacity) % self._limits.capacity
+    def _follow_twin(self, channel: int, twin: Series, row: int) -> None:
+        """A silent channel keeps its twin's counter and clock."""
+        index = max(round(row - twin.shift), -twin.origin)
+        counter, time = twin.origin + index, twin.time_of(index)
+        if not self.series[channel]:
+            borrowed = Series(self._limits, counter, time, twin.dtype)
+            borrowed.has_output = borrowed.is_borrowed = True
+            self.series[channel].append(borrowed)
+        series = self.series[channel][0]
+        series.shift = twin.shift + (series.origin - twin.origin)
+        series.borrow_time(twin, counter - series.origin)

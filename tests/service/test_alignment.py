@@ -1,239 +1,307 @@
-"""Packets in any order, on a simulated clock: 3 channels at 10 Hz, with a wait of 2 s."""
+"""Packets in any order and from several clocks, on a simulated one: 6 channels at 20 Hz."""
 
-from collections import Counter
+from functools import cache
 
 import numpy as np
 import pytest
 
-from shmfast.service.alignment import Aligner
-from shmfast.service.cpsens import Packet
-from shmfast.service.timeline import Limits
+from benchmarks.service_rig import EPOCH, Logger
+from shmfast.service.cpsens import NANO, Packet, encode_packet
 
-from strategies import example, given, settings, st
+from mqtt_helpers import NAMES, RATE, TRUTH, Gateway, in_order, packets
+from strategies import given, settings, st
 
-SIZE, CHANNELS = 10, range(3)
-
-
-def signal(start, end, run=0):
-    """Each sample tells its run, row and channel."""
-    return np.float32(run * 1e5 + np.arange(start, end)[:, None] % 10_000 * 10 + CHANNELS)
-
-
-class Bench:
-    def __init__(self, capacity=600):
-        self.dropped, self.rows, self.now, self.sent = Counter(), [], 0.0, 0
-        self.aligner = Aligner(Limits(3, 10, 2, capacity), self.count)
-
-    def count(self, channel, reason, samples):
-        self.dropped[reason] += samples
-
-    def send(self, channel, counter, run=0, size=SIZE, time=0):
-        packet = Packet(counter, time, signal(counter, counter + size, run)[:, channel])
-        self.rows += self.aligner.add(channel, packet, self.now)
-        self.sent += size
-
-    def play(self, start, end, run=0, channels=CHANNELS, pace=1):
-        for counter in range(start, end, SIZE):
-            self.wait(pace)
-            for channel in channels:
-                self.send(channel, counter, run)
-
-    def wait(self, seconds):
-        self.now += seconds
-        self.rows += self.aligner.poll(self.now)
-
-    @property
-    def released(self):
-        return sum(len(rows.data) for rows in self.rows)
-
-    def runs(self):
-        """Finish, and return each run's first counter and rows, with every sample accounted for."""
-        runs = []
-        for rows in self.rows + self.aligner.finish(self.now):
-            if rows.restarted:
-                runs.append([rows.counter, rows.data[:0]])
-            assert rows.counter == runs[-1][0] + len(runs[-1][1])
-            runs[-1][1] = np.concatenate([runs[-1][1], rows.data])
-        assert sum(np.isfinite(data).sum() for _, data in runs) + self.dropped.total() == self.sent
-        return runs
-
-    def check(self, *expected, **dropped):
-        np.testing.assert_equal(self.runs(), [list(run) for run in expected])
-        assert self.dropped == dropped
+ONE_LOGGER = (Logger(range(6)),)
+FOUR_LOGGERS = (
+    Logger((0, 1), counter=7, start=0.3, ppm=100),
+    Logger((2,), counter=10**12, start=1.8, ppm=-100, size=50),
+    Logger((3, 4), counter=10, start=0.0, ppm=40),
+    Logger((5,), counter=0, start=2.55, ppm=-60, size=20),
+)
+DEAD, DIES = 1, 320  # the channel, and its last sample
+ROWS = 4000
 
 
 @pytest.fixture
-def bench():
-    return Bench()
+def gateway(tmp_path):
+    return Gateway(tmp_path, input="wait = 2\nbuffer = 60\ntype = 'float'")
 
 
-def test_whole_rows_do_not_wait(bench):
-    bench.play(500, 600)
-    assert bench.released == 100
-    bench.check((500, signal(500, 600)))
+def live(signal, first=0, size=20, time=0, at=0):
+    """One logger's packets, each with the second in which it is sent."""
+    for row in range(0, len(signal), size):
+        for name, samples in zip(NAMES, signal[row : row + size].T, strict=True):
+            if np.isfinite(samples).any():
+                packet = Packet(first + row, time and time + row * NANO // RATE, samples)
+                yield at + (row + size) / RATE, f"in/{name}/data", packet
 
 
-def test_a_dead_channel_delays_the_others_by_the_wait(bench):
-    bench.play(0, 100)
-    bench.play(100, 200, channels=[0, 2])
-    assert bench.released == 180
-    expected = signal(0, 200)
-    expected[100:, 1] = np.nan
-    bench.check((0, expected))
+def without(signal, *columns, rows=slice(None)):
+    signal = signal.copy()
+    signal[rows, columns] = np.nan
+    return signal
 
 
-@pytest.mark.parametrize(("delay", "dropped"), [(1.9, {}), (2.1, {"late": 10})])
-def test_a_packet_is_late_after_the_wait(bench, delay, dropped):
-    bench.play(0, 100)
-    bench.play(100, 110, channels=[0, 2])
-    bench.wait(delay)
-    bench.send(1, 100)
-    expected = signal(0, 110)
-    if dropped:
-        expected[100:, 1] = np.nan
-    bench.check((0, expected), **dropped)
+@cache
+def recorded(logger):
+    return logger.record(TRUTH[:ROWS])
 
 
-def test_a_channel_with_longer_packets_is_waited_for(bench):
-    bench.send(1, 0, size=100)
-    bench.play(0, 100, channels=[0, 2], pace=0)
-    bench.play(100, 200, channels=[0, 2])
-    bench.send(1, 100, size=100)
-    bench.check((0, signal(0, 200)))
+def sent_by(loggers):
+    """With one channel that dies."""
+    for seed, logger in enumerate(loggers):
+        dead = [n for n, column in enumerate(logger.columns) if column == DEAD]
+        signal = without(recorded(logger), *dead, rows=slice(DIES, None))
+        yield from logger.packets(signal, NAMES, RATE, seed)
 
 
-def test_repeats_on_every_channel_are_not_a_restart(bench):
-    bench.play(0, 200)
-    bench.play(100, 200, pace=0)
-    bench.wait(30)
-    bench.send(0, 195)
-    bench.play(200, 220, channels=[1, 2], pace=0)
-    bench.send(0, 205, size=15)
-    bench.check((0, signal(0, 220)), repeated=305)
+def dead_error(gateway, logger, rows=slice(DIES, ROWS - 200)):
+    truth = recorded(logger)[:, list(logger.columns).index(DEAD)]
+    fills = gateway.published.by_counter(NAMES[DEAD], logger.counter, len(truth))
+    return np.linalg.norm((fills - truth)[rows]) / np.linalg.norm(truth[rows])
+
+
+@pytest.fixture(scope="module")
+def one_counter(tmp_path_factory):
+    """A gateway that has had one logger's packets."""
+    gateway = Gateway(tmp_path_factory.mktemp("one"))
+    gateway.send((topic, encode_packet(packet)) for _, topic, packet in sent_by(ONE_LOGGER))
+    gateway.finish()
+    return gateway
+
+
+def assert_as_good_as_one_counter(gateway, one_counter, rows=slice(DIES, ROWS - 200)):
+    gateway.finish()
+    gateway.assert_nothing_is_lost_or_made_up()
+    error = dead_error(gateway, FOUR_LOGGERS[0], rows)
+    assert error < 1.1 * dead_error(one_counter, ONE_LOGGER[0], rows)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.005])
+def test_four_loggers_fill_a_dead_channel_as_well_as_one(gateway, one_counter, jitter):
+    gateway.play(sent_by(logger._replace(jitter=jitter) for logger in FOUR_LOGGERS))
+    assert_as_good_as_one_counter(gateway, one_counter)
+    assert gateway.total("corrected_samples") == 0
+
+
+def test_each_channel_keeps_its_counter_and_clock(gateway):
+    sent = list(sent_by(FOUR_LOGGERS))
+    gateway.play(sent)
+    gateway.finish()
+    stamps = {(topic[3], *packet[:2]) for _, topic, packet in sent if topic[3] in "adf"}
+    out = {(name, *p[:2]) for name in "adf" for p in gateway.published.packets(name)}
+    assert {stamp for stamp in out if stamp[0] == "a"} <= stamps
+    # The dead channel follows the live one of its logger.
+    alive, dead = ([p[:2] for p in gateway.published.packets(name)] for name in "ab")
+    np.testing.assert_allclose(np.array(dead)[: len(alive)] - alive, 0, atol=1e5)
+    assert [counter for counter, _ in dead[: len(alive)]] == [counter for counter, _ in alive]
+
+
+@pytest.mark.parametrize("seconds", [4, -3600, 10**8])
+@pytest.mark.parametrize("names", ["ab", "de", "abcdef"])
+def test_a_clock_that_steps_away_is_not_followed(gateway, one_counter, seconds, names):
+    def stepped(at, topic, packet):
+        moved = seconds * NANO * (at > 80 and topic[3] in names)
+        return at, topic, packet._replace(time=packet.time + moved)
+
+    gateway.play(stepped(*entry) for entry in sent_by(FOUR_LOGGERS))
+    assert_as_good_as_one_counter(gateway, one_counter)
+    last = gateway.published.packets(names[0])[-1]
+    assert (last.time - EPOCH) / NANO == pytest.approx(ROWS / RATE + seconds, abs=4)
+
+
+@pytest.mark.parametrize("seconds", [0.3, -6, 12, -1_700_000_000])
+def test_a_clock_that_steps_to_the_right_time_is_followed(gateway, one_counter, seconds):
+    def stepped(at, topic, packet):
+        moved = round(seconds * NANO) * (at < 70 and topic[3] in "de")
+        return at, topic, packet._replace(time=max(packet.time + moved, 1))
+
+    gateway.play(stepped(*entry) for entry in sent_by(FOUR_LOGGERS))
+    assert_as_good_as_one_counter(gateway, one_counter, slice(2400, ROWS - 200))
+
+
+def test_one_node_that_restarts(gateway, one_counter):
+    before = [e for e in sent_by(FOUR_LOGGERS) if e[1][3] not in "de" or e[0] < 60]
+    gateway.play([*before, *sent_by([Logger((3, 4), counter=0, start=1400.4, ppm=40)])])
+    assert_as_good_as_one_counter(gateway, one_counter, slice(1500, ROWS - 200))
+    assert gateway.total("output_samples", channel="d", state="filled") == pytest.approx(
+        216, abs=40
+    )
+    assert gateway.total("corrected_samples") == gateway.total("counter_restarts") == 0
+
+
+def test_a_backlog_is_aligned_by_its_own_times(tmp_path, one_counter):
+    """One logger after another, each for longer than the wait."""
+    gateway = Gateway(tmp_path, input="wait = 2")
+    for logger in FOUR_LOGGERS:
+        messages = [(topic, encode_packet(packet)) for _, topic, packet in sent_by([logger])]
+        for first in range(0, len(messages), 20):
+            gateway.send(messages[first : first + 20], 1)
+    assert_as_good_as_one_counter(gateway, one_counter)
+    assert gateway.total("corrected_samples") == 0
+
+
+def test_jitter_does_not_part_the_channels_of_one_counter(gateway, one_counter):
+    rng = np.random.default_rng(0)
+    gateway.play(
+        (at, topic, packet._replace(time=packet.time + int(rng.normal(0, 0.02) * NANO)))
+        for at, topic, packet in sent_by(ONE_LOGGER)
+    )
+    gateway.finish()
+    assert dead_error(gateway, ONE_LOGGER[0]) < 1.02 * dead_error(one_counter, ONE_LOGGER[0])
+
+
+def test_dropouts_of_a_resampled_channel_are_filled(gateway):
+    def spoilt(at, topic, packet):
+        if topic[3] == "f" and 1000 <= packet.counter < 1100:
+            packet = packet._replace(samples=np.full(20, -9999, np.float32))
+        return at, topic, packet
+
+    gateway.play(spoilt(*entry) for entry in sent_by(FOUR_LOGGERS) if entry[0] < 90)
+    gateway.finish()
+    assert np.flatnonzero(gateway.published.by_counter("f", 0, 1600, "filled")).tolist() == list(
+        range(1000, 1100)
+    )
+    assert np.abs(gateway.published.by_counter("f", 0, 1600)).max() < 2 * np.abs(TRUTH).max()
+
+
+def test_timestamps_can_be_ignored(tmp_path):
+    signal, results = without(TRUTH[:400], 2, rows=slice(100, None)), []
+    for time, align in (0, "timestamp"), (EPOCH, "counter"):
+        gateway = Gateway(tmp_path, input=f"align = '{align}'")
+        gateway.play(
+            (at, topic, p._replace(time=p.time and p.time + ord(topic[3]) * NANO))
+            for at, topic, p in live(signal, time=time)
+        )
+        results.append(gateway.finish())
+    assert np.array_equal(*results)
+
+
+def rows_out(gateway):
+    return gateway.pipeline._aligner.head
+
+
+def test_whole_rows_do_not_wait_and_a_dead_channel_costs_the_wait(gateway):
+    gateway.play(live(TRUTH[:200], first=500))
+    assert rows_out(gateway) == 200
+    gateway.play(live(without(TRUTH[200:400], 1), first=700))
+    assert rows_out(gateway) == 400 - 2 * RATE
+    gateway.wait(2)
+    assert rows_out(gateway) == 400
+
+
+def test_a_late_packet_goes_out_in_its_place_or_else_as_a_correction(gateway):
+    late = ("in/b/data", 100), ("in/c/data", 1900)
+    gateway.play(
+        (110 if (topic, p.counter) in late else at, topic, p) for at, topic, p in live(TRUTH[:2000])
+    )
+    gateway.finish()
+    gateway.assert_nothing_is_lost_or_made_up()
+    (correction,) = gateway.published.packets("b", "corrected")
+    np.testing.assert_equal(tuple(correction), (100, 0, TRUTH[100:120, 1]))
+    assert (
+        gateway.total("corrected_samples") == gateway.total("output_samples", state="filled") == 20
+    )
+
+
+def test_a_channel_with_longer_packets_is_waited_for(gateway):
+    others = live(without(TRUTH[:1800], 1))
+    gateway.play([*others, *(e for e in live(TRUTH[:1800], size=600, at=-29) if e[1][3] == "b")])
+    assert np.array_equal(gateway.finish(), TRUTH[:1800])
+
+
+@pytest.mark.parametrize("time", [0, EPOCH])
+def test_repeats_on_every_channel_are_not_a_restart(gateway, time):
+    sent = list(live(TRUTH[:400], time=time))
+    gateway.play([*sent, *((at + 10, *rest) for at, *rest in sent[60:])])
+    assert np.array_equal(gateway.finish(), TRUTH[:400])
+    assert gateway.total("dropped_samples", reason="repeated") == 6 * 200
+    assert gateway.total("corrected_samples") == gateway.total("counter_restarts") == 0
 
 
 @pytest.mark.parametrize("pace", [0, 1])
 @pytest.mark.parametrize("first", [0, 400, 2**62])
-@pytest.mark.parametrize("alive", [CHANNELS, [1]])
-def test_a_counter_that_restarts(bench, first, pace, alive):
-    bench.play(first, first + 200)
-    bench.play(0, 300, run=1, channels=alive, pace=pace if alive is CHANNELS else 1)
-    after = np.where(np.isin(CHANNELS, alive), signal(0, 300, 1), np.nan)
-    bench.check((first, signal(first, first + 200)), (0, after))
+@pytest.mark.parametrize("dead", [(), (0, 2, 3, 4, 5)])
+def test_a_shared_counter_that_restarts(gateway, first, pace, dead):
+    sent = [*live(TRUTH[:320], first), *live(without(TRUTH[1000:1320], *dead), at=16)]
+    gateway.play((at * pace, *rest) for at, *rest in sent)
+    result = gateway.finish()
+    assert np.array_equal(result[:, 1], np.r_[TRUTH[:320, 1], TRUTH[1000:1320, 1]])
+    assert np.isfinite(result).all()
+    gateway.assert_nothing_is_lost_or_made_up()
 
 
-def test_stragglers_from_before_a_restart_are_kept(bench):
-    bench.play(0, 200)
-    bench.play(200, 210, channels=[0, 1])
-    bench.play(0, 20, run=1, channels=[0, 1], pace=0.1)
-    bench.send(2, 200)
-    bench.play(0, 20, run=1, channels=[2], pace=0.1)
-    bench.check((0, signal(0, 210)), (0, signal(0, 20, 1)))
+def test_stragglers_from_before_a_restart_are_kept(gateway):
+    before = [(at + 1.5 * (topic[3] == "c"), topic, p) for at, topic, p in live(TRUTH[:320])]
+    gateway.play([*before, *live(TRUTH[1000:1320], at=16)])
+    assert np.array_equal(gateway.finish(), np.r_[TRUTH[:320], TRUTH[1000:1320]])
 
 
-def test_the_same_samples_with_newer_timestamps_are_a_restart(bench):
-    for began in 10**18, 2 * 10**18:
-        for counter in range(0, 100, SIZE):
-            bench.wait(1)
-            for channel in CHANNELS:
-                bench.send(channel, counter, time=began + counter * 10**8)
-    assert bench.rows[-1].time == 2 * 10**18 + bench.rows[-1].counter * 10**8
-    bench.check((0, signal(0, 100)), (0, signal(0, 100)))
+def test_the_same_samples_with_newer_timestamps_are_a_restart(gateway):
+    for began in EPOCH, 2 * EPOCH:
+        gateway.play(live(TRUTH[:320], time=began))
+    gateway.finish()
+    stamps = [
+        began + row * NANO // RATE for began in (EPOCH, 2 * EPOCH) for row in range(0, 320, 32)
+    ]
+    assert [packet.time for packet in gateway.published.packets("a")] == stamps
 
 
-def test_a_channel_that_restarts_alone_is_left_out(bench):
-    bench.play(0, 200)
-    for counter in range(200, 400, SIZE):
-        bench.play(counter, counter + SIZE, channels=[0, 1])
-        bench.send(2, counter - 200, run=1)
-    expected = signal(0, 400)
-    expected[200:, 2] = np.nan
-    np.testing.assert_equal(bench.runs(), [[0, expected]])
-    assert bench.dropped["unaligned"] >= 190
+def test_a_channel_that_restarts_alone_without_timestamps_goes_out_as_corrections(gateway):
+    alone = [e for e in live(TRUTH[2000:2400], at=40) if e[1][3] == "c"]
+    gateway.play([*live(without(TRUTH[:1200], 2, rows=slice(800, None))), *alone])
+    gateway.finish()
+    gateway.assert_nothing_is_lost_or_made_up()
+    assert gateway.total("corrected_samples", channel="c", reason="unaligned") == 400
+    assert gateway.total("output_samples", channel="c", state="filled") == 400
 
 
-@pytest.mark.parametrize("counter", [3, 400, 2**62])
-@pytest.mark.parametrize("channels", [[0], CHANNELS])
-def test_one_wrong_counter_moves_nothing(bench, counter, channels):
-    bench.play(0, 100)
-    for channel in channels:
-        bench.send(channel, counter, run=1)
-    bench.play(100, 500)
-    bench.check((0, signal(0, 500)), unaligned=SIZE * len(channels))
-
-
-def test_a_wrong_first_counter_moves_nothing(bench):
-    bench.send(0, 10**9, run=1)
-    bench.play(0, 100)
-    bench.check((0, signal(0, 100)), unaligned=SIZE)
-
-
-@pytest.mark.parametrize("after", [10, 100])
-def test_a_gap_on_every_channel_is_lost_rows_until_it_outgrows_the_buffer(bench, after):
-    bench.play(0, 100)
-    bench.wait(50)
-    bench.play(600, 600 + after)
-    bench.wait(500)
-    bench.play(5000, 5000 + after)
-    expected = signal(0, 600 + after)
-    expected[100:600] = np.nan
-    bench.check((0, expected), (5000, signal(5000, 5000 + after)))
-
-
-def test_a_burst_longer_than_the_buffer_loses_nothing(bench):
-    bench.play(0, 5000, channels=[0, 1], pace=0)
-    assert bench.released >= 4400
-    expected = signal(0, 5000)
-    expected[:, 2] = np.nan
-    bench.check((0, expected))
-
-
-def test_refused_packets_take_bounded_room(bench):
-    bench.play(0, 100)
-    for n in range(1000):
-        bench.send(0, 10**6 + 1000 * n)
-    assert bench.dropped["unaligned"] >= 980 * SIZE
-
-
-@settings(max_examples=40)
-@example(seed=58457, loss=0.6, size=21)
-@given(seed=st.integers(0, 10**6), loss=st.sampled_from([0, 0.1, 0.6]), size=st.integers(3, 25))
-def test_whatever_arrives_in_time_comes_out(seed, loss, size):
-    rng, bench, arrivals = np.random.default_rng(seed), Bench(capacity=300), []
-    count = 400 // size
-    expected = [np.full((count * size, 3), np.nan), np.full((count * size, 3), np.nan)]
-    for run, n, channel in np.ndindex(2, count, 3):
-        if n in (0, 1, count - 1) or rng.random() > loss:
-            counter = n * size
-            expected[run][counter : counter + size, channel] = signal(counter, counter + size, run)[
-                :, channel
-            ]
-            for delay in rng.uniform(0, 1.9, rng.integers(1, 3)):
-                arrivals.append((50 * run + counter / 10 + delay, channel, counter, run))
-    for bench.now, channel, counter, run in sorted(arrivals):
-        bench.send(channel, counter, run, size)
-    np.testing.assert_equal(bench.runs(), [[0, data] for data in expected])
-    assert set(bench.dropped) <= {"repeated"}
-
-
-@settings(max_examples=60)
-@given(
-    st.lists(
-        st.tuples(
-            st.sampled_from([0, 0, 0.5, 3, 100]),
-            st.sampled_from(CHANNELS),
-            st.integers(0, 250) | st.integers(0, 2**63 - 1),
-            st.integers(0, 1),
-            st.integers(1, 40),
-        ),
-        max_size=60,
+@pytest.mark.parametrize("counter", [3, 2**62])
+@pytest.mark.parametrize("at", [0, 5.5])
+@pytest.mark.parametrize("time", [0, EPOCH])
+def test_one_wrong_counter_moves_nothing(gateway, counter, at, time):
+    wrong = (
+        at + 1.5 * (counter == 3),
+        "in/a/data",
+        Packet(counter, time and time - 100 * NANO, TRUTH[5000:5020, 0]),
     )
-)
-def test_any_packets_at_all_are_accounted_for(packets):
-    bench = Bench(capacity=84)
-    for pause, channel, counter, run, size in packets:
-        bench.wait(pause)
-        bench.send(channel, min(counter, 2**63 - 50), run, size)
-    for first, data in bench.runs():
-        true = signal(first, first + len(data))
-        assert (np.isnan(data) | (data == true) | (data == true + 1e5)).all()
+    gateway.play([wrong, *live(TRUTH[:320], time=time)])
+    assert np.array_equal(gateway.finish(), TRUTH[:320])
+    assert gateway.total("corrected_samples") == 20
+
+
+def test_a_gap_on_every_channel_is_lost_rows_until_it_outgrows_the_buffer(gateway):
+    for first in 0, 640, 32_000:
+        gateway.play(live(TRUTH[:320], first))
+        gateway.wait(20)
+    gateway.finish()
+    gateway.assert_nothing_is_lost_or_made_up()
+    assert gateway.total("counter_restarts") == 1
+    assert gateway.total("output_samples", channel="a") == 960 + 320
+
+
+def test_a_burst_longer_than_the_buffer_is_held_in_bounded_room(gateway):
+    for first in range(0, 6000, 500):
+        gateway.send(packets(without(TRUTH[first : first + 500], 2), first, size=100))
+    assert rows_out(gateway) > 6000 - 1400
+    assert len(gateway.pipeline._aligner.series_of(0)[0]._values) < 3500
+    assert np.array_equal(gateway.finish()[:, 0], TRUTH[:6000, 0])
+
+
+@pytest.mark.slow
+@settings(max_examples=8)
+@given(seed=st.integers(0, 10**6), loss=st.sampled_from([0, 0.1, 0.5]), size=st.integers(5, 40))
+def test_whatever_arrives_in_time_comes_out_in_its_place(tmp_path_factory, seed, loss, size):
+    gateway = Gateway(tmp_path_factory.mktemp("disorder"), input="wait = 3\ntype = 'float'")
+    rng, sent = np.random.default_rng(seed), []
+    for run in 0, 1:
+        for at, topic, packet in live(TRUTH[1000 * run :][:400], size=size, at=50 * run):
+            if packet.counter < 2 * size or rng.random() > loss:
+                sent += [
+                    (at + late, topic, packet) for late in rng.uniform(0, 1.9, rng.integers(1, 3))
+                ]
+    gateway.play(sent)
+    gateway.finish()
+    gateway.assert_nothing_is_lost_or_made_up()
+    assert gateway.total("corrected_samples") == 0
+    assert len(in_order(gateway.published))

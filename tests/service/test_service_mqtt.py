@@ -1,36 +1,32 @@
 """`shmfast serve` as a process, against a real Mosquitto."""
 
+import resource
+import shutil
+import signal as signals
+import socket
 import subprocess
 import sys
-from collections import Counter
+import threading
+import time
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
-from shmfast.repairing.stream import Stream
-from shmfast.service import broker as broker_module
+import shmfast
+from benchmarks.service_rig import Logger, Mosquitto, Peer, Service, eventually, stop
+from shmfast.cli import main
+from shmfast.service import cpsens
+from shmfast.service.broker import Connection
 from shmfast.service.config import Broker
 from shmfast.service.metrics import Tally
 
 from helpers import DATA, EXAMPLES
-from mqtt_helpers import (
-    MODEL,
-    NAMES,
-    TRUTH,
-    Mosquitto,
-    Peer,
-    Service,
-    eventually,
-    packets,
-    stop,
-    write_config,
-)
+from mqtt_helpers import MODEL, NAMES, RATE, TRUTH, in_order, metadata, packets, write_config
 
 pytestmark = pytest.mark.slow
 
-# So long that nothing is late however busy the machine is; SIGTERM then releases what is held.
-PATIENT = "wait = 100"
+RECEIVED = "shmfast_received_samples_total"
 
 
 @pytest.fixture
@@ -49,31 +45,32 @@ def started():
 def mosquitto(tmp_path):
     broker = Mosquitto(tmp_path)
     yield broker
+    broker.process.send_signal(signals.SIGCONT)
     broker.stop()
 
 
 @pytest.fixture
 def serve(started, tmp_path):
-    def start(broker, **tables):
-        service = started(Service(write_config(tmp_path, broker, **tables)))
+    def start(broker, **settings):
+        service = started(Service(write_config(tmp_path, broker=broker, **settings)))
         service.wait_for("connected to")
         return service
 
     return start
 
 
-def repaired(signal):
-    stream = Stream(MODEL)
-    return np.concatenate([stream.push(signal).data, stream.finish().data])
+def rows_from(peer, rows):
+    eventually(lambda: len(in_order(peer.published)) >= rows)
+    return in_order(peer.published)
 
 
 def stop_after(service, samples):
-    eventually(lambda: service.metric("shmfast_received_samples_total") >= samples)
+    eventually(lambda: service.metric(RECEIVED) >= samples)
     service.stop()
 
 
-def test_disorder_repeats_malformed_packets_and_a_dead_sensor(mosquitto, serve, started):
-    service, peer = serve(mosquitto.table, input=PATIENT), started(Peer(mosquitto))
+def test_disorder_repeats_malformed_packets_and_a_dead_sensor(mosquitto, serve, started, tmp_path):
+    service, peer = serve(mosquitto.table), started(Peer(mosquitto))
     signal, rng = TRUTH[:1024].copy(), np.random.default_rng(0)
     signal[400:, 2] = signal[64:96, 0] = signal[640:672] = np.nan
     good = list(packets(signal, first=10**12))
@@ -82,71 +79,177 @@ def test_disorder_repeats_malformed_packets_and_a_dead_sensor(mosquitto, serve, 
     shuffled = [good[n] for n in jitter]
     peer.send(shuffled[:90] + malformed + shuffled[20:50] + shuffled[90:])
 
-    samples = 32 * (len(good) + 30)
-    eventually(lambda: service.metric("shmfast_received_samples_total") == samples)
+    eventually(lambda: service.metric(RECEIVED) == 32 * (len(good) + 30))
     assert service.metric("shmfast_dropped_messages_total", reason="malformed") == 3
+    assert service.metric("shmfast_spool_bytes") > 32 * 4 * len(good)
+    second = started(Service(tmp_path / "gateway.toml", "second.log"))
+    assert second.process.wait(120) == 1
+    assert "another service is using" in second.log
     service.stop()
-    assert np.array_equal(peer.signal(1024), repaired(signal))
-    assert np.array_equal(peer.published.signal("filled"), np.isnan(signal))
+    stream = shmfast.Stream(tmp_path / "linear.safetensors")
+    expected = np.concatenate([stream.push(signal).data, stream.finish().data])
+    np.testing.assert_allclose(rows_from(peer, 1024), expected, atol=1e-6 * np.abs(TRUTH).max())
+    assert np.array_equal(in_order(peer.published, "filled"), np.isnan(signal))
 
 
-def test_late_and_repeated_packets_are_counted(mosquitto, serve, started):
-    service = serve(mosquitto.table, input="wait = 0.2", output="block = 8")
-    peer, signal = started(Peer(mosquitto)), TRUTH[:320].copy()
+def test_a_silent_channel_is_filled_and_later_corrected(mosquitto, serve, started):
+    service, peer = serve(mosquitto.table, input="wait = 0.2"), started(Peer(mosquitto))
+    signal, hour_ago = TRUTH[:2000].copy(), time.time_ns() - 3700 * cpsens.NANO
     signal[:, 5] = np.nan
-    peer.send(packets(signal, size=4))
-    peer.signal(128)
-    late = [message for message in packets(TRUTH[:32], size=4) if message[0] == "in/f/data"]
-    before = service.metric("shmfast_dropped_samples_total", reason="repeated")
-    peer.send([*late, next(packets(signal, size=4))])
-    eventually(lambda: service.metric("shmfast_dropped_samples_total", channel="f") == 32)
-    assert service.metric("shmfast_dropped_samples_total", channel="f", reason="late") == 32
-    eventually(lambda: service.metric("shmfast_dropped_samples_total", reason="repeated") > before)
-    assert service.metric("shmfast_output_samples_total", channel="f", state="filled") >= 128
+    peer.send(packets(signal, time=hour_ago))
+    rows_from(peer, 128)
+    peer.send(packets(TRUTH[:64], time=hour_ago))
+    eventually(lambda: len(peer.published.packets("f", "corrected")) == 2)
+    assert np.array_equal(peer.published.by_counter("f", 0, 64, "corrected"), TRUTH[:64, 5])
+    assert service.metric("shmfast_corrected_samples_total", reason="late") == 64
+    assert 3600 < service.metric("shmfast_lag_seconds") < 4000
+    assert -4000 < service.metric("shmfast_clock_offset_seconds", channel="a") < -3600
 
 
-def test_a_broker_restart_and_a_counter_restart(mosquitto, serve, started):
-    service, peer = serve(mosquitto.table, input=PATIENT), started(Peer(mosquitto))
-    before, after = TRUTH[:640].copy(), TRUTH[1000:1320]
-    before[:, 3] = np.nan
-    messages = [*packets(before, first=5000), *packets(after)]
-    peer.send(messages[:52])  # in the middle of a row
+def test_a_frozen_broker_makes_no_sample_late(mosquitto, serve, started):
+    service, peer = serve(mosquitto.table, input="wait = 2"), started(Peer(mosquitto))
+    messages = list(packets(TRUTH[:3200]))
+    peer.send(messages[:300])
+    rows_from(peer, 32)
+    peer.send(ahead := [m for m in messages[300:] if m[0] != "in/c/data"])
+    eventually(lambda: service.metric(RECEIVED) == 32 * (300 + len(ahead)))
+    mosquitto.process.send_signal(signals.SIGSTOP)
+    time.sleep(8)
+    mosquitto.process.send_signal(signals.SIGCONT)
+    time.sleep(1)
+    peer.send(m for m in messages[300:] if m[0] == "in/c/data")
+    stop_after(service, 6 * 3200)
+    assert np.array_equal(rows_from(peer, 3200), TRUTH[:3200])
+
+
+def test_a_reload_loses_nothing_and_bad_settings_are_not_taken(mosquitto, serve, started, tmp_path):
+    service, peer = serve(mosquitto.table, input="wait = 1"), started(Peer(mosquitto))
+    messages, good = list(packets(TRUTH[:3200])), {"broker": mosquitto.table, "input": "wait = 1"}
+    peer.send(messages[:302])
+    rows_from(peer, 32)
+    refused = mosquitto.table + "tls = true"
+    for n, bad in enumerate([{"input": "wait = -1"}, {"model": "absent"}, {"broker": refused}]):
+        write_config(tmp_path, **good | bad)
+        service.process.send_signal(signals.SIGHUP)
+        service.wait_for("kept the old settings", n + 1)
+    renamed = {
+        "broker": mosquitto.table + "username = 'new'",
+        "metrics": "port = 0\naddress = '127.0.0.1'",
+    }
+    write_config(tmp_path, model=MODEL, output="block = 16", **good | renamed)
+    service.process.send_signal(signals.SIGHUP)
+    peer.send(messages[302:])
+    service.wait_for("reloaded")
+    service.wait_for("connected to", 2)
+    eventually(lambda: np.isfinite(peer.published.by_counter("f", 2000, 1)))
+    assert service.metric("shmfast_reloads_total", result="refused") == 3
+    service.stop()
+    for name, sent in zip(NAMES, TRUTH[:3200].T, strict=True):
+        steps = [
+            lambda step=step, name=name: peer.published.by_counter(name, 0, 3200, step)
+            for step in ("repaired", "corrected")
+        ]
+        eventually(
+            lambda steps=steps, sent=sent: ((steps[0]() == sent) | (steps[1]() == sent)).all()
+        )
+    assert len(peer.published.packets("a")[-1].samples) == 16
+
+
+@pytest.mark.parametrize("cause", ["limit", "disk"])
+def test_a_full_spool_leaves_messages_with_the_broker(mosquitto, serve, started, cause):
+    settings = {"spool": "limit = 1", "input": "buffer = 6000"} if cause == "limit" else {}
+    service, peer = serve(mosquitto.table, **settings), started(Peer(mosquitto))
+    signal, most = np.resize(TRUTH, (60_000, 6)), resource.RLIM_INFINITY
+    signal[1000:, 2] = np.nan
+    if cause == "disk":
+        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (2000, most))
+    peer.send(packets(signal, size=1000))
+    service.wait_for("the spool takes no more")
+    if cause == "disk":
+        assert service.metric("shmfast_spool_full") == 1
+        assert service.metric(RECEIVED) == 0
+        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (most, most))
+    stop_after(service, 301_000)
+    result = rows_from(peer, 60_000)
+    assert np.array_equal(np.where(np.isnan(signal), np.nan, result), signal, equal_nan=True)
+
+
+def test_output_that_the_broker_refuses_is_kept(started, tmp_path):
+    rules = tmp_path / "rules"
+    rules.write_text("topic readwrite in/#\ntopic read shmfast/#\n")
+    broker = started(Mosquitto(tmp_path, "allow_anonymous true", f"acl_file {rules}"))
+    service = started(Service(write_config(tmp_path, broker=broker.table, input="wait = 0.2")))
+    service.wait_for("connected to")
+    peer = started(Peer(broker))
+    peer.send(packets(TRUTH[:1600]))
+    service.wait_for("the broker refuses messages on shmfast/")
+    rules.write_text("topic readwrite #\n")
+    broker.process.send_signal(signals.SIGHUP)
+    stop_after(service, 6 * 1600)
+    eventually(lambda: np.array_equal(peer.published.by_counter("a", 0, 1600), TRUTH[:1600, 0]))
+
+
+def test_a_settings_file_from_0_2_0_runs_the_replay(mosquitto, started, tmp_path, monkeypatch):
+    """With other ports and a shorter period. The broker is down at first."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+    shutil.copy(MODEL, tmp_path)
+    (config := tmp_path / "service" / "gateway.toml").parent.mkdir()
+    text = (DATA / "gateway_0.2.0.toml").read_text().replace('host = "localhost"', mosquitto.table)
+    config.write_text(text + "[metrics]\nport = 0\n[diagnosis]\nperiod = 600\n")
     mosquitto.stop()
-    service.wait_for("lost the broker")
-    assert service.metric("shmfast_connected") == 0
-    mosquitto.start()
-    service.wait_for("connected to", times=2)
-    eventually(peer.client.is_connected)
-    peer.send(messages[52:])
-    eventually(lambda: service.metric("shmfast_queued_messages", direction="in") == 0)
-    eventually(lambda: service.metric("shmfast_received_samples_total", channel="d") == 320)
-    stop_after(service, 32 * len(messages))
-    assert np.array_equal(peer.signal(960), np.concatenate([repaired(before), after]))
-
-
-def test_what_is_sent_while_the_service_is_down_waits_for_it(mosquitto, serve, started):
-    service, peer = serve(mosquitto.table, input=PATIENT), started(Peer(mosquitto))
-    peer.send(packets(TRUTH[:320]))
-    stop_after(service, 320 * 6)
-    peer.send(packets(TRUTH[320:640], first=320))
-    stop_after(serve(mosquitto.table, input=PATIENT), 320 * 6)
-    assert np.array_equal(peer.signal(640), TRUTH[:640])
-
-
-def test_a_replay_that_starts_with_the_broker_down(mosquitto, started, tmp_path):
-    mosquitto.stop()
-    config = write_config(tmp_path, mosquitto.table, input=PATIENT)
     service = started(Service(config))
     service.wait_for("cannot reach the broker")
     mosquitto.start()
     service.wait_for("connected to")
-    peer, signal = started(Peer(mosquitto)), TRUTH[:500].copy()
-    signal[100:300, 1] = np.nan
-    np.save(tmp_path / "in.npy", signal)
+    peer = started(Peer(mosquitto, topic="cpsens/palisaden/shmfast/#"))
+    np.save(tmp_path / "in.npy", TRUTH[:12_000])
     replay = [sys.executable, EXAMPLES / "service" / "replay.py", config, tmp_path / "in.npy"]
-    subprocess.run([*replay, "--speed", "inf"], check=True)
-    stop_after(service, 6 * 500 - 5 * 32)
-    assert np.array_equal(peer.signal(500), repaired(signal))
+    subprocess.run([*replay, "--speed", "inf", "--samples", "500"], check=True)
+    stop_after(service, 6 * 12_000)
+    blocks = peer.published["cpsens/palisaden/shmfast/ch2/acc/repaired/data"]
+    (verdict,) = eventually(lambda: peer.published["cpsens/palisaden/shmfast/ch2/acc/diagnosis"])
+    assert b'"label": "normal"' in verdict
+    samples = np.concatenate([cpsens.decode_packet(block).samples for block in blocks])
+    assert np.array_equal(samples, TRUTH[:12_000, 1])
+    assert list(tmp_path.glob("shmfast/gateway-*/spool.sqlite"))
+
+
+def test_check_tries_the_broker_and_the_sensors_metadata(mosquitto, started, tmp_path, capsys):
+    check, peer = (
+        ["serve", "--check", str(write_config(tmp_path, broker=mosquitto.table))],
+        started(Peer(mosquitto)),
+    )
+    peer.send([("in/a/metadata", metadata())], retain=True)
+    assert main(check) == 0
+    assert "a: no data in 2 s; its metadata fits\n" in capsys.readouterr().out
+    peer.send([("in/b/metadata", metadata(rate=100))], retain=True)
+    assert main(check) == 1
+    assert "channel 'b' is at 100 Hz" in capsys.readouterr().err
+    mosquitto.stop()
+    assert main(check) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "cannot reach the broker" in line
+    assert not (tmp_path / "state").exists()
+
+
+def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1():
+    """A stand-in that only answers the greeting."""
+    versions = []
+
+    def answer(server):
+        while 4 not in versions:
+            link, _ = server.accept()
+            versions.append(link.recv(1000)[8])
+            link.sendall(bytes([0x20, 2, 0, versions[-1] != 4]))
+        link.recv(1000)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer, args=[server], daemon=True).start()
+        broker = Broker(host="127.0.0.1", port=server.getsockname()[1])
+        connection = Connection(broker, "name", ["in"], Tally())
+        eventually(lambda: connection.poll(0) or connection.connections)
+    assert versions == [5, 4]
 
 
 @pytest.fixture
@@ -181,69 +284,79 @@ def test_tls_and_credentials(guarded, serve):
         ("password = 'sesame'", "is not trusted (self"),
     ],
 )
-def test_a_wrong_password_or_authority_ends_it(guarded, started, tmp_path, settings, message):
-    service = started(Service(write_config(tmp_path, guarded.table + settings)))
-    assert service.process.wait(60) == 1
-    assert message in service.log.splitlines()[-1]
-    assert "Traceback" not in service.log
+def test_a_wrong_password_or_authority_is_one_line(guarded, tmp_path, capsys, settings, message):
+    assert (
+        main(["serve", "--check", str(write_config(tmp_path, broker=guarded.table + settings))])
+        == 1
+    )
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
 
 
-def test_both_queues_are_bounded_and_count_what_they_drop(mosquitto, started, monkeypatch):
-    for name, value in {"INBOX_BYTES": 10_000, "OUTBOX_MESSAGES": 5, "STOP_SECONDS": 0.1}.items():
-        monkeypatch.setattr(broker_module, name, value)
-    tally = Tally()
-    value = tally.registry.get_sample_value
-    connection = broker_module.Connection(Broker("127.0.0.1", mosquitto.port), "x", ["in"], tally)
-    connection.open()
-    eventually(lambda: value("shmfast_connected"))
-    started(Peer(mosquitto)).send([("in", bytes(744))] * 25)
-    eventually(lambda: value("shmfast_dropped_messages_total", {"reason": "overflow"}) == 15)
-    assert len(list(iter(lambda: connection.receive(0), None))) == 10
+@pytest.mark.parametrize("kills", [4, pytest.param(100, marks=pytest.mark.soak)])
+def test_kills_and_a_broker_that_restarts_and_freezes(mosquitto, started, tmp_path, kills):
+    """Two loggers, one with a dead channel, send up to the moment of each kill and after it."""
+    rng, peer = np.random.default_rng(kills), started(Peer(mosquitto))
+    config = write_config(tmp_path, broker=mosquitto.table, input="wait = 0.2\nbuffer = 120")
+    loggers = (
+        Logger((0, 1, 2), 7, 0.3, 100, size=100),
+        Logger((3, 4, 5), 10**12, 1.8, -100, size=64),
+    )
+    signal, sent = np.resize(TRUTH, (1000 * kills, 6)), []
+    recorded = [logger.record(signal) for logger in loggers]
+    recorded[0][500:, 1] = np.nan
+    for logger, own in zip(loggers, recorded, strict=True):
+        sent += logger.packets(own, NAMES, RATE)
+    sent = [(topic, cpsens.encode_packet(p)) for _, topic, p in sorted(sent, key=lambda e: e[0])]
+    pieces = iter(np.array_split(np.arange(len(sent)), 11 * kills))
 
-    mosquitto.stop()
-    eventually(lambda: not value("shmfast_connected"))
-    stood = connection.clock()
-    connection.stop_receiving()
-    for _ in range(8):
-        connection.publish("out", b"")
-    assert value("shmfast_queued_messages", {"direction": "out"}) == 5
-    connection.close()
-    assert value("shmfast_dropped_messages_total", {"reason": "unsent"}) == 8
-    assert connection.clock() == stood
+    def send_more():
+        eventually(peer.client.is_connected)
+        peer.send(sent[n] for n in next(pieces, []))
 
-
-@pytest.mark.soak
-def test_a_day_at_full_speed_leaves_memory_flat(mosquitto, serve, started):
-    """Each hour loses, repeats, reorders and garbles packets; one sensor dies for half of it."""
-    hat = f"model = '{DATA / 'hat_v1.safetensors'}'"
-    service = serve(mosquitto.table, input="wait = 30", output="block = 128", diagnosis=hat)
-    peer, rng = started(Peer(mosquitto)), np.random.default_rng(0)
-    hour = np.resize(TRUTH, (72_000, 6))
-    sent, memory, topics = Counter(), [], Counter()
-    peer.client.on_message = lambda _, __, message: topics.update([message.topic])
-    for n in range(24):
-        signal = hour + np.float32(n / 1000)
-        signal[36_000:, n % 6] = np.nan
-        kept = [m for m in packets(signal, 72_000 * (n % 12), size=100) if rng.random() > 0.01]
-        again = [message for message in kept if rng.random() < 0.01]
-        order = np.argsort(np.arange(len(kept)) + rng.uniform(0, 12, len(kept)))
-        messages = [kept[i] for i in order]
-        for message in again:
-            messages.insert(messages.index(message) + 1, message)
-        peer.send([*messages[:100], ("in/a/data", b"garbled"), *messages[100:]])
-        sent.update(new=100 * len(kept), repeated=100 * len(again))
-        eventually(lambda: service.metric("shmfast_received_samples_total") == sent.total(), 600)
-        memory.append(service.metric("process_resident_memory_bytes") / 1e6)
-
-    def total(name, **labels):
-        return service.metric(f"shmfast_{name}_total", **labels)
-
-    eventually(lambda: total("dropped_samples") >= sent["repeated"], 600)
-    eventually(lambda: total("diagnoses") == 24 * 6, 600)
-    assert total("dropped_samples", reason="repeated") == total("dropped_samples")
-    assert total("dropped_samples") == sent["repeated"]
-    assert (total("dropped_messages"), total("counter_restarts"), total("failures")) == (24, 1, 0)
+    for kill in range(kills):
+        service = started(Service(config))
+        # Every tenth dies as it reads its spool, and the others at work.
+        service.wait_for("repairing" if kill % 10 == 9 else "connected to")
+        for moment in range(rng.integers(3, 18) * (kill % 10 != 9)):
+            send_more()
+            time.sleep(rng.uniform(0, 0.2))
+            if moment == 1 and kill % 8 == 1:
+                mosquitto.stop()
+                mosquitto.start()
+                service.wait_for("connected to", 2)
+                time.sleep(1.5)
+            if moment == 1 and kill % 8 == 2:
+                mosquitto.process.send_signal(signals.SIGSTOP)
+                time.sleep(40 if kill == 50 else rng.uniform(0.5, 2))
+                mosquitto.process.send_signal(signals.SIGCONT)
+        send_more()
+        time.sleep(rng.uniform(0, 0.1))
+        assert service.process.poll() is None, service.log
+        service.process.kill()
+        service.process.wait()
+        send_more()
+    peer.send(sent[n] for piece in pieces for n in piece)
+    peer.send([("in/a/data", b"the end")])
+    service = started(Service(config))
+    eventually(lambda: peer.published["shmfast/a/rejected/data"])
     service.stop()
-    eventually(lambda: all(topics[f"shmfast/{name}/repaired/data"] == 13_500 for name in NAMES))
-    print("MB at the end of each hour:", *np.round(memory, 1))
-    assert max(memory[12:]) < max(memory[2:12]) + 5
+    peer.send([("shmfast/the end", b"")])
+    eventually(lambda: peer.published["shmfast/the end"])
+
+    twice = corrected = 0
+    for logger, own in zip(loggers, recorded, strict=True):
+        for column, values in zip(logger.columns, own.T, strict=True):
+            repaired, late = (
+                peer.published.by_counter(NAMES[column], logger.counter, len(values), step)
+                for step in ("repaired", "corrected")
+            )
+            measured = np.isfinite(values)
+            assert np.array_equal(
+                np.where(np.isnan(late), repaired, late)[measured], values[measured]
+            )
+            assert np.isfinite(repaired[:-200]).all()
+            blocks = [packet.counter for packet in peer.published.packets(NAMES[column])]
+            twice += len(blocks) - len(set(blocks))
+            corrected += np.count_nonzero(repaired[measured] != values[measured])
+    print(f"{len(sent)} packets, {twice} blocks twice, {corrected} samples only as corrections")

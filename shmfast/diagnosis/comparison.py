@@ -39,7 +39,8 @@ class Comparison:
         self.mismatch: str | None = None
         self.disagreements: list[Disagreement] = []
         if reference:
-            self._columns = reference.metadata.columns_in(recording, reference.filler().channels)
+            columns = reference.metadata.columns_in(recording, reference.filler().channels)
+            self._columns = columns if self._spectra else self._columns
         self._names = [recording.names()[column] for column in self._columns]
         if self._spectra:
             self._with_reference(data, self._spectra)
@@ -68,7 +69,7 @@ class Comparison:
         known = _FIRST_ROWS
         while known + _FIRST_ROWS // 2 <= len(data):
             end = known * _GROWTH
-            spectra = CrossSpectra.learn([data[:known, self._columns]])
+            spectra = CrossSpectra.learn([data[:known]])
             if spectra and self._lasting(
                 watch := self._watched(data[known : end + known], spectra)
             ):

@@ -22,8 +22,8 @@ from shmfast.networks.architecture import FAULTS, SEGMENT
 from shmfast.recordings.recording import Recording
 from shmfast.recordings.samples import Doubles, Samples
 
-# Channels handed to the engine at once: enough for its threads, in a few megabytes.
-_BATCH = 64
+# Samples of the channels that are handed to the engine at once: enough for its threads.
+_BATCH_SAMPLES = 1 << 21
 _HIGH_SHARE = 0.95
 _WANDERING = ("trend", "drift")
 
@@ -60,14 +60,14 @@ def findings(
     assert rate
     columns, own_classes = range(len(kinds)), tuple(classes) != FAULTS and not beyond_hat
     since_reference = np.full(len(kinds), np.nan) if wander is None else wander
-    dropouts = np.isnan(measured) & ~np.isnan(stretch.data)
     # Channels are scaled to at most 1, so that no marker's square overflows.
-    sizes = np.nan_to_num(np.fmax.reduce(np.abs(stretch.data))).astype(np.float64)
-    sizes[sizes == 0] = 1
+    sizes = np.fmax(np.fmax.reduce(stretch.data), -np.fmin.reduce(stretch.data))
+    sizes = np.where(sizes > 0, sizes, 1).astype(np.float64)
 
     def first_look(column: int) -> Finding | _Survey | None:
         x = stretch.data[:, column].astype(np.float64)
-        plain = checks.plain_fault(x, dropouts[:, column], rate, kinds[column])
+        dropouts = np.isnan(measured[:, column]) & ~np.isnan(x)
+        plain = checks.plain_fault(x, dropouts, rate, kinds[column])
         if own_classes:
             return plain if plain and plain.label in classes else None
         if plain or kinds[column] != VIBRATION:
@@ -86,7 +86,7 @@ def findings(
     def second_look(column: int) -> Finding | _Case:
         if isinstance(own := first[column], Finding):
             return own
-        x = stretch.data[:, column] / sizes[column]
+        x = stretch.data[:, column].astype(np.float64) / sizes[column]
         if own is None:
             return _Case(x)
         others = [s for n, s in enumerate(first) if n != column and isinstance(s, _Survey)]
@@ -100,10 +100,12 @@ def findings(
 
     weigh = partial(_most_likely, classes) if own_classes else partial(_weighed, rate)
     found: list[Finding] = []
-    with ThreadPoolExecutor(engine.threads or _native.available_cpus()) as pool:
+    threads = engine.threads or _native.available_cpus()
+    with ThreadPoolExecutor(threads) as pool:
         first = list(pool.map(first_look, columns))
-        for top in columns[::_BATCH]:
-            looks = list(pool.map(second_look, columns[top : top + _BATCH]))
+        batch = max(_BATCH_SAMPLES // len(stretch.data), threads)
+        for top in columns[::batch]:
+            looks = list(pool.map(second_look, columns[top : top + batch]))
             cases = [look for look in looks if isinstance(look, _Case)]
             judged: Iterator[Finding] = iter(())
             if cases:

@@ -122,6 +122,9 @@ class _GroupWatch:
                 return {}
 
         stretch = Stretch(rows, self.group)
+        if stretch.live.sum() < 2:
+            self._predictor = None
+            return None
         verdict = blame(stretch, () if careful or self._steady < 4 else self._last)
         self.began, change = 0, None
         if verdict != {} and _names(verdict) != _names(self._last):

@@ -114,6 +114,11 @@ def other_files(recording: shmfast.Recording, folder: Path) -> Iterator[tuple[Pa
     """A file of each format, the library under its reader, and how that library reads it."""
     data, hour = recording.data, len(recording.data)
 
+    times = {"time": recording.times()}
+    columns = times | dict(zip(recording.names(), data.T.copy(), strict=True))
+    pyarrow.parquet.write_table(pyarrow.table(columns), path := folder / "in.pyarrow.parquet")
+    yield path, "pyarrow", pyarrow.parquet.read_table
+
     with h5py.File(path := folder / "in.h5", "w") as file:
         file.update(data=data, fs=20.0, channels=list(recording.names()))
     yield path, "h5py", _read_hdf5

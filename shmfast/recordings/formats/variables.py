@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -97,10 +96,10 @@ def recordings_in(variables: Variables, reading: ReadOptions) -> Iterator[Conten
             yield _described(vectors.get(name, samples[name]), name, variables, reading)
 
 
-def oriented(array: npt.NDArray[Any], axis: int | None) -> Contents:
-    """A matrix as a recording, given the axis along which time runs."""
+def oriented(array: npt.NDArray[Any], axis: int | None) -> npt.NDArray[Any]:
+    """A matrix as (samples, channels), given the axis along which time runs."""
     if array.ndim != 2:
-        return Contents(array)
+        return array
     rows, columns = array.shape
     if axis is None and is_wide(array):
         raise ValueError(
@@ -108,7 +107,7 @@ def oriented(array: npt.NDArray[Any], axis: int | None) -> Contents:
             f"holds {rows} channels, or --axis 0 if it holds {columns}"
         )
     native = array.dtype.newbyteorder("=")
-    return Contents(np.ascontiguousarray(array.T if axis == 1 else array, native), axis=axis or 0)
+    return np.ascontiguousarray(array.T if axis == 1 else array, native)
 
 
 def stored_start(recording: Contents) -> str | float | None:
@@ -180,8 +179,9 @@ def _described(
     is_stated = axis is not None
     if axis is None and array.ndim == 2 and (names or clocks):
         axis = int(len(names) != array.shape[1] if names else near[clocks[0]].size != len(array))
-    recording = oriented(array, 0 if channels else axis)
-    width = recording.data.shape[1]
+    axis = 0 if channels or array.ndim != 2 else axis
+    data = oriented(array, axis)
+    width = data.shape[1] if data.ndim > 1 else 1
     units = texts(_UNITS, (1, width))
     if channels and any(own := [_attribute(variables, c, _UNITS) for c in channels]):
         units = own
@@ -192,17 +192,17 @@ def _described(
         raise ValueError(f"its arrays have several rates; pick with --array: {listed(channels)}")
     if filled is not None:
         filled = filled.astype(bool).reshape(array.shape)
-        filled = np.ascontiguousarray(filled.T if recording.axis else filled).reshape(-1, width)
+        filled = np.ascontiguousarray(filled.T if axis else filled).reshape(-1, width)
     start, utc = parsed_start(find(_START, "fiuUM", (1,)))
-    recording = replace(
-        recording,
+    recording = Contents(
+        data,
         rate=None if rate is None else float(rate[0]),
         channels=channels or texts(_CHANNELS, (width,)),
         units=units and units * (width // len(units)),
         start=0.0 if start is None and rate is not None else start,
         filled=filled,
-        axis=recording.axis * is_stated,
-        other_columns=_other_columns(near, len(recording.data)),
+        axis=int(is_stated and axis == 1),
+        other_columns=_other_columns(near, data.size // max(width, 1)),
         utc=utc,
     )
     if not clocks or near[clocks[0]].size != len(recording.data):

@@ -128,7 +128,7 @@ def with_unnamed_clocks(table: Table) -> Table:
 
 def side_by_side(columns: Sequence[npt.NDArray[Any]]) -> npt.NDArray[Any]:
     matrix = np.empty((len(columns[0]), len(columns)), np.result_type(*columns))
-    step = max(256, (1 << 16) // len(columns))  # rows that stay in cache while they are turned
+    step = max(256, (1 << 18) // len(columns))  # rows that stay in cache while they are turned
 
     def fill(tops: Sequence[int]) -> None:
         for top in tops:
@@ -136,7 +136,7 @@ def side_by_side(columns: Sequence[npt.NDArray[Any]]) -> npt.NDArray[Any]:
             matrix[top : top + step] = block.reshape(len(columns), -1).T
 
     tops = range(0, len(matrix), step)
-    if (count := min(os.cpu_count() or 1, 4, len(tops) // 8)) < 2:
+    if (count := min(os.cpu_count() or 1, 4, len(tops) // 4)) < 2:
         fill(tops)
         return matrix
     with ThreadPoolExecutor(count) as threads:

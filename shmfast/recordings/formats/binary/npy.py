@@ -27,7 +27,9 @@ def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
 
         yield recording_of(table_of([(name, array[name]) for name in array.dtype.names]), reading)
     else:
-        yield oriented(array, reading.axis)
+        yield Contents(
+            oriented(array, reading.axis), axis=int(array.ndim == 2 and reading.axis == 1)
+        )
 
 
 def write(recording: Contents, path: Path) -> None:

@@ -85,8 +85,10 @@ def write(recording: Contents, path: Path) -> None:
 
 
 def _own_recording(table: Any, own: dict[str, Any]) -> Contents:
+    fields = [(field, note(field, "role")) for field in table.schema]
+
     def having(*roles: str) -> list[Any]:
-        return [field for field in table.schema if note(field, "role") in roles]
+        return [field for field, role in fields if role in roles]
 
     channels = having("channel")
     units = [note(field, "unit") for field in channels]

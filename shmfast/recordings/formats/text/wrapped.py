@@ -15,13 +15,15 @@ _NUMBER = re.compile(r"\d+")
 
 def samples_in(text: str, count: int | None = None) -> npt.NDArray[np.float64]:
     """The numbers in order. If there are fewer than `count`, the file was cut and the rest lost."""
-    # In fixed columns, a minus sign may stand where the space would be.
-    spaced = text.upper().replace("-", " -").replace("E -", "E-").replace("D -", "E-")
-    words = spaced.replace("D+", "E+").split()
     try:
-        values = np.array(list(map(float, words)))
-    except ValueError as error:
-        raise ValueError(f"its samples cannot be read ({error})") from None
+        values = _numbers(text)
+    except ValueError:
+        # In Fortran's columns, a minus sign may stand where the space would be, and D for E.
+        spaced = text.upper().replace("D", "E").replace("-", " -").replace("E -", "E-")
+        try:
+            values = _numbers(spaced)
+        except ValueError as error:
+            raise ValueError(f"its samples cannot be read ({error})") from None
     if count is None or len(values) == count:
         return values
     # Some programs complete the last line with zeros.
@@ -31,6 +33,11 @@ def samples_in(text: str, count: int | None = None) -> npt.NDArray[np.float64]:
     whole = lost_rows(count, 1, np.float64)[:, 0]
     whole[: max(kept, 0)] = values[:kept]
     return whole
+
+
+def _numbers(text: str) -> npt.NDArray[np.float64]:
+    words = text.split()
+    return np.fromiter(map(float, words), np.float64, len(words))
 
 
 def looks_wrapped(values: npt.NDArray[np.float64], preamble: Sequence[str]) -> bool:

@@ -39,3 +39,23 @@ def test_a_file_that_cannot_be_read_truly_is_refused(name, message):
     assert EXPECTED[name]["may_refuse"]
     with pytest.raises(ValueError, match=message):
         shmfast.read(FILES / name)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("name", [name for name in EXPECTED if "options" not in EXPECTED[name]])
+def test_a_damaged_file_is_read_or_refused_with_its_name(tmp_path, name):
+    whole, rng, path = (
+        np.fromfile(FILES / name, np.uint8),
+        np.random.default_rng(0),
+        tmp_path / name,
+    )
+    messages = []
+    for _ in range(100):
+        damaged = whole[: rng.integers(len(whole)) + 1 if rng.random() < 0.3 else None].copy()
+        damaged[rng.integers(len(damaged), size=3)] = rng.choice(whole, 3)
+        damaged.tofile(path)
+        try:
+            shmfast.read(path)
+        except ValueError as error:
+            messages.append(str(error))
+    assert all(message.startswith(str(path)) for message in messages)

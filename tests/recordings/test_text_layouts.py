@@ -193,7 +193,7 @@ def catman(names, periods, rows):
 def test_catman_times_that_are_rounded_skipped_or_of_two_rates(read):
     names = ["Time  1 - default sample rate", "a", "b"]
     rounded = [(f"{n / 300:.2f}", *DATA[n, :2]) for n in range(40)]
-    recording = read(catman(names, ["3,333"] * 3, rounded) + "End\n")
+    recording = read(catman(names, ["3,333"] * 3, rounded) + "***\n")
     assert (recording.rate, recording.data.tolist()) == (300, DATA[:, :2].tolist())
     paused = [(n / 20 + (n > 9), *DATA[n, :2]) for n in range(40)]
     assert np.isnan(read(catman(names, [50] * 3, paused)).data).sum() == 40

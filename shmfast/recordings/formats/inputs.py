@@ -12,11 +12,11 @@ import numpy as np
 
 from shmfast.base.files import PathLike
 from shmfast.recordings.contents import Contents, check_rate
-from shmfast.recordings.formats import catalog, sources
+from shmfast.recordings.formats import catalog, joining, sources
 from shmfast.recordings.formats.libraries import refusing_damage
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.recording import Recording, as_recording
-from shmfast.recordings.tables import joining
+from shmfast.recordings.tables import merging
 from shmfast.recordings.tables.zones import started_in_utc
 
 _IPC_SHM_NAME = re.compile(r"(\d{4}-[01]\d-[0-3]\d) ([0-2]\d)-VIB\.mat$")
@@ -75,7 +75,7 @@ def naming(source: object) -> Iterator[None]:
         raise ValueError(error if named else f"{source}: {error}") from None
 
 
-def _pieces(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[joining.Piece]:
+def _pieces(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[merging.Piece]:
     """Each recording in the files. A given rate leaves out the sensors that have another."""
     kept: set[str] = set()
     others: list[tuple[set[str], ValueError]] = []
@@ -96,20 +96,20 @@ def _pieces(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[joining
             recording.rate = reading.rate or recording.rate
             with naming(source):
                 recording = started_in_utc(reading.without_markers(recording), reading.timezone)
-            yield joining.Piece(source, recording)
+            yield merging.Piece(source, recording)
     for names, refusal in others:
         if not kept or names & kept:
             raise refusal
 
 
-def _read(path: Path, reading: ReadOptions) -> list[joining.Piece]:
+def _read(path: Path, reading: ReadOptions) -> list[merging.Piece]:
     pieces = []
     with naming(path):
         for name, format, file in sources.sources_in(path):
             # Told where the names are, the plain reader takes any text.
             format = catalog.TEXT if format.is_text and reading.header_row is not None else format
             with naming(name):
-                pieces += [joining.Piece(name, r) for r in format.module.read(file, reading)]
+                pieces += [merging.Piece(name, r) for r in format.module.read(file, reading)]
         if (mask := sources.mask_path(path)) and mask.is_file():
             pieces[0] = pieces[0]._replace(recording=_with_mask(pieces[0].recording, path, mask))
     for name, recording in pieces:
@@ -130,13 +130,13 @@ def _with_mask(recording: Contents, path: Path, mask: Path) -> Contents:
         ) from None
 
 
-def _joined(pieces: Sequence[joining.Piece], reading: ReadOptions) -> Piece:
+def _joined(pieces: Sequence[merging.Piece], reading: ReadOptions) -> Piece:
     source = pieces[0].source if len(pieces) == 1 else ""
     with naming(source):
-        return _selected(joining.Piece(source, joining.join(pieces, reading)), reading)
+        return _selected(merging.Piece(source, joining.join(pieces, reading)), reading)
 
 
-def _selected(piece: joining.Piece, reading: ReadOptions) -> Piece:
+def _selected(piece: merging.Piece, reading: ReadOptions) -> Piece:
     source, recording = piece.source, as_recording(piece.recording, "read")
     if reading.channels is None:
         return Piece(source, recording)

@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple, cast
 from shmfast.recordings.formats import catalog
 from shmfast.recordings.formats.catalog import HEAD_BYTES, Format, format_of
 from shmfast.recordings.formats.libraries import refusing_damage
-from shmfast.recordings.tables.joining import check_fits
+from shmfast.recordings.tables.merging import check_fits
 
 # Each packer's extension, first bytes and module.
 _PACKERS = {".gz": (b"\x1f\x8b\x08", "gzip"), ".bz2": (b"BZh", "bz2"), ".xz": (b"\xfd7zXZ", "lzma")}

@@ -11,8 +11,8 @@ import obspy
 from shmfast.recordings.contents import Contents
 from shmfast.recordings.tables.clock import simplest
 from shmfast.recordings.tables.hints import Hints
-from shmfast.recordings.tables.joining import assemble
-from shmfast.recordings.tables.traces import seed_ids, start_nanoseconds
+from shmfast.recordings.tables.merging import assemble
+from shmfast.recordings.tables.seed import seed_ids, start_nanoseconds
 
 _CODES = ("network", "station", "location", "channel")
 

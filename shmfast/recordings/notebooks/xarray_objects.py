@@ -14,7 +14,7 @@ import xarray as xr
 from shmfast.recordings.contents import Contents
 from shmfast.recordings.tables.columns import recording_of
 from shmfast.recordings.tables.hints import RATE_NAME, Hints
-from shmfast.recordings.tables.joining import assemble
+from shmfast.recordings.tables.merging import assemble
 from shmfast.recordings.tables.table import role_by_name, table_of
 
 _UNNAMED = "unnamed"

@@ -14,8 +14,8 @@ from shmfast.recordings.tables import cells
 from shmfast.recordings.tables.cells import Cells
 from shmfast.recordings.tables.clock import Clock, Positions, Ticks
 from shmfast.recordings.tables.hints import Hints
-from shmfast.recordings.tables.joining import assemble, lost_rows
 from shmfast.recordings.tables.long_tables import Rows, sensors_in
+from shmfast.recordings.tables.merging import assemble, lost_rows
 from shmfast.recordings.tables.split_times import with_times_joined
 from shmfast.recordings.tables.stamps import stamp_cells
 from shmfast.recordings.tables.table import Table

@@ -57,6 +57,11 @@ class Table(NamedTuple):
         kept = [self.numeric.index(column) for column in numeric]
         return self._replace(values=self.values.take(kept, axis=1), numeric=list(numeric))
 
+    def shortened(self, share: float) -> Table:
+        """Beside faster channels, a slower one's column ends after this share of the rows."""
+        measured = np.flatnonzero(~np.isnan(self.values).all(axis=1))
+        return self.keeping(np.arange(max(1, round(len(self.values) * share), *measured[-1:] + 1)))
+
     def keeping(self, rows: npt.NDArray[np.intp]) -> Table:
         if len(rows) == len(self.values):
             return self

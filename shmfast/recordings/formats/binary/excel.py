@@ -15,7 +15,7 @@ from shmfast.recordings.contents import Contents, listed
 from shmfast.recordings.formats.libraries import quietly, refusing_damage
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.text.delimited import counting, recording_in
-from shmfast.recordings.formats.text.layout import is_number
+from shmfast.recordings.formats.text.words import is_number
 
 _HEAD_ROWS = 600
 

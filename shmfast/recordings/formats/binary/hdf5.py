@@ -14,7 +14,7 @@ from shmfast.recordings.formats.binary import netcdf
 from shmfast.recordings.formats.libraries import path_of, refusing_damage
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.variables import may_be_needed, recordings_in
-from shmfast.recordings.tables.joining import check_fits
+from shmfast.recordings.tables.merging import check_fits
 
 
 def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:

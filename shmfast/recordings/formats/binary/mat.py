@@ -18,7 +18,7 @@ from shmfast.recordings.contents import Contents
 from shmfast.recordings.formats.libraries import refusing_damage
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.variables import parsed_start, recordings_in, variables_of
-from shmfast.recordings.tables.joining import assemble, check_fits
+from shmfast.recordings.tables.merging import assemble, check_fits
 
 _DEEPEST = 8
 _MOST_BYTES = 2**31 - 1024  # in one variable that MATLAB reads from a version 5 file

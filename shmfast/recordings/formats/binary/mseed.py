@@ -16,8 +16,8 @@ from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.variables import parsed_start, variables_of
 from shmfast.recordings.samples import runs
 from shmfast.recordings.tables.clock import simplest
-from shmfast.recordings.tables.joining import assemble, lost_rows
-from shmfast.recordings.tables.traces import seed_ids, start_nanoseconds
+from shmfast.recordings.tables.merging import assemble, lost_rows
+from shmfast.recordings.tables.seed import seed_ids, start_nanoseconds
 
 with needs_extra("formats", "miniSEED"):
     import pymseed

@@ -18,7 +18,7 @@ from shmfast.recordings.contents import Contents, listed
 from shmfast.recordings.formats.libraries import path_of, quietly, refusing_damage
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.tables import cells
-from shmfast.recordings.tables.joining import check_fits
+from shmfast.recordings.tables.merging import check_fits
 from shmfast.recordings.tables.table import side_by_side
 
 _FILLED = "filled"

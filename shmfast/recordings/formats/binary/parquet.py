@@ -18,7 +18,7 @@ from shmfast.recordings.formats.variables import parsed_start, stored_start
 from shmfast.recordings.tables import cells
 from shmfast.recordings.tables.arrow import note, table_of_arrow, values_of
 from shmfast.recordings.tables.columns import recording_of
-from shmfast.recordings.tables.joining import check_fits
+from shmfast.recordings.tables.merging import check_fits
 from shmfast.recordings.tables.stamps import columns_with_time
 from shmfast.recordings.tables.table import side_by_side, with_unnamed_clocks
 

@@ -15,7 +15,7 @@ from shmfast.recordings.contents import Contents
 from shmfast.recordings.formats.libraries import refusing_damage
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.tables.clock import DAY, MOST_SKIPPED_ROWS, simplest
-from shmfast.recordings.tables.joining import assemble
+from shmfast.recordings.tables.merging import assemble
 
 Starts = list[tuple[int, Any]]  # a sample's number, and its time
 

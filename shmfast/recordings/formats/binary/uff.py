@@ -17,7 +17,7 @@ from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.text.decoding import decoded
 from shmfast.recordings.tables.clock import simplest
 from shmfast.recordings.tables.columns import recording_of
-from shmfast.recordings.tables.joining import assemble
+from shmfast.recordings.tables.merging import assemble
 from shmfast.recordings.tables.table import table_of
 from shmfast.recordings.tables.time_column import SECONDS
 

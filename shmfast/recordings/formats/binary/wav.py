@@ -9,7 +9,7 @@ from shmfast.base.errors import needs_extra
 from shmfast.recordings.contents import Contents
 from shmfast.recordings.formats.libraries import path_of, refusing_damage
 from shmfast.recordings.formats.read_options import ReadOptions
-from shmfast.recordings.tables.joining import check_fits
+from shmfast.recordings.tables.merging import check_fits
 
 # The library divides counts by these.
 _FULL_SCALE = {"PCM_U8": 2**7, "PCM_24": 2**23, "PCM_32": 2**31, "FLOAT": 1, "DOUBLE": 1}

@@ -12,12 +12,13 @@ import numpy as np
 from shmfast.recordings.contents import Contents
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.text.decoding import decoded
-from shmfast.recordings.formats.text.layout import cells_of, find_layout, is_number, separator_of
+from shmfast.recordings.formats.text.layout import find_layout, separator_of
 from shmfast.recordings.formats.text.rows import head_of, read_table
+from shmfast.recordings.formats.text.words import cells_of, is_number
 from shmfast.recordings.tables import cells
 from shmfast.recordings.tables.clock import Places, rate_of
 from shmfast.recordings.tables.columns import at_stated_rate
-from shmfast.recordings.tables.joining import assemble
+from shmfast.recordings.tables.merging import assemble
 from shmfast.recordings.tables.stamps import stamped_clock
 from shmfast.recordings.tables.time_column import SECONDS
 
@@ -31,9 +32,10 @@ def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
     top, bottom = _header_lines(head, reading)
     only_names = [line if n == top or n >= bottom else "\n" for n, line in enumerate(head)]
     layout = find_layout(only_names, reading.lost_words, header_row=top + 1)
-    rows = [cells_of(line, layout.separator) for line in head[top + 1 : bottom]]
-    rows = list(filter(any, rows))
-    settings = [[row[c] for row in rows if c < len(row)] for c in range(len(layout.numeric))]
+    above = [cells_of(line, layout.separator) for line in head[top + 1 : bottom]]
+    settings = [
+        [row[c] for row in above if any(row) and c < len(row)] for c in range(len(layout.numeric))
+    ]
     layout = layout._replace(units=["".join(own[:1]) for own in settings])
     table, is_empty = read_table(head, text, layout)
     table = table.keeping(np.flatnonzero(~is_empty))
@@ -53,13 +55,14 @@ def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
         if not own.numeric:
             continue
         rate, seconds = rates[period], None
-        if rate and rate < (fastest := max(filter(None, rates.values()))):
-            # A slower channel's column ends sooner.
-            own = own.keeping(np.arange(int(np.ceil(len(own.values) * rate / fastest))))
-        if clocks:
-            seconds = table.numbers(clocks[0]) * SECONDS.get(table.label(clocks[0])[1], 1.0)
-            own = table.having(own.numeric).keeping(np.flatnonzero(~np.isnan(seconds)))
-            seconds = seconds[~np.isnan(seconds)]
+        if clocks and not np.isnan(times := table.numbers(clocks[0])).all():
+            rows = np.flatnonzero(~np.isnan(times) | ~np.isnan(own.values).all(axis=1))
+            own, seconds = (
+                own.keeping(rows),
+                times[rows] * SECONDS.get(table.label(clocks[0])[1], 1),
+            )
+        elif rate:
+            own = own.shortened(rate / max(filter(None, rates.values())))
         trace = at_stated_rate(own, seconds, rate, reading)
         traces.append(replace(trace, start=_start(began, reading)))
     yield assemble(traces, reading)

@@ -12,7 +12,7 @@ from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.text.decoding import decoded
 from shmfast.recordings.formats.text.wrapped import samples_in
 from shmfast.recordings.tables.clock import rate_of
-from shmfast.recordings.tables.joining import assemble
+from shmfast.recordings.tables.merging import assemble
 
 _BLOCK = re.compile(
     r"(?P<count>\d+) +points of accel data equally spaced at +(?P<period>\d*\.\d+) *sec"

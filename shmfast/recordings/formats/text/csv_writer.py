@@ -10,7 +10,7 @@ import numpy as np
 import orjson  # prints exact floats some twenty times as fast as repr
 
 from shmfast.recordings.contents import Column, Contents
-from shmfast.recordings.formats.text.layout import is_number
+from shmfast.recordings.formats.text.words import is_number
 from shmfast.recordings.tables import cells
 from shmfast.recordings.tables.cells import Cells
 from shmfast.recordings.tables.stamps import columns_with_time

@@ -18,8 +18,9 @@ from shmfast.recordings.formats.text.csv_writer import with_mask as with_mask
 from shmfast.recordings.formats.text.csv_writer import write as write
 from shmfast.recordings.formats.text.csv_writer import write_mask as write_mask
 from shmfast.recordings.formats.text.decoding import decoded
-from shmfast.recordings.formats.text.layout import Layout, cells_of, find_layout, separator_of
+from shmfast.recordings.formats.text.layout import Layout, find_layout, separator_of
 from shmfast.recordings.formats.text.rows import HEAD_LINES, LONGEST_LINE, head_of, read_table
+from shmfast.recordings.formats.text.words import cells_of
 from shmfast.recordings.formats.text.wrapped import looks_wrapped
 from shmfast.recordings.tables.columns import recording_of
 from shmfast.recordings.tables.table import Table, with_unnamed_clocks
@@ -57,7 +58,7 @@ def counting(word: str) -> Iterator[None]:
 
 def _by_columns(text: TextIO, reading: ReadOptions) -> Contents:
     head = head_of(text, HEAD_LINES + (reading.header_row or 0))
-    if any(len(line) >= LONGEST_LINE // (1 if reading.axis == 0 else 16) for line in head):
+    if any(len(line) >= LONGEST_LINE // (1 if reading.axis == 0 else 8) for line in head):
         raise ValueError(f"its lines are too long for a row to be one sample; {_BY_ROWS}")
     layout = find_layout(head, reading.lost_words, reading.header_row)
     table, is_empty = read_table(head, text, layout)

@@ -13,11 +13,12 @@ import numpy as np
 from shmfast.recordings.contents import Contents, same_rate
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.text.decoding import decoded
-from shmfast.recordings.formats.text.layout import LOST, Layout
+from shmfast.recordings.formats.text.layout import Layout
 from shmfast.recordings.formats.text.rows import read_table
+from shmfast.recordings.formats.text.words import LOST
 from shmfast.recordings.tables.clock import Ticks, rate_of
 from shmfast.recordings.tables.columns import at_stated_rate
-from shmfast.recordings.tables.joining import assemble
+from shmfast.recordings.tables.merging import assemble
 from shmfast.recordings.tables.table import Table
 from shmfast.recordings.tables.time_column import SECONDS
 
@@ -139,13 +140,12 @@ def _trace(
         return at_stated_rate(table.keeping(rows), x[rows], timing.rate, reading)
     # A slower channel's column ends sooner, within each write.
     counts = [int(other.samples) for other in groups if other.samples.isdigit()]
-    rows, fastest = np.arange(len(table.values)), max(other.rate for other in groups)
-    if len(counts) == len(groups) and len(set(counts)) > 1:
-        rows = rows[rows % max(counts) < int(timing.samples)]
-    elif not same_rate(fastest, timing.rate):
-        measured = np.flatnonzero(~np.isnan(table.values).all(axis=1))
-        rows = rows[: max(1, round(len(rows) * timing.rate / fastest), *(measured[-1:] + 1))]
-    return at_stated_rate(table.keeping(rows), None, timing.rate, reading)
+    if len(counts) == len(groups) and len(set(counts)) > 1 and int(timing.samples):
+        places = np.arange(len(table.values)) % max(counts)
+        table = table.keeping(np.flatnonzero(places < int(timing.samples)))
+    else:
+        table = table.shortened(timing.rate / max(other.rate for other in groups))
+    return at_stated_rate(table, None, timing.rate, reading)
 
 
 def _restarts(x: Ticks, timing: _Timing) -> bool:

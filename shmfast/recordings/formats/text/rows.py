@@ -18,7 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from shmfast.recordings.formats.text.layout import MARKER_HINT, Layout, Row, is_number, split_rows
+from shmfast.recordings.formats.text.layout import Layout
+from shmfast.recordings.formats.text.words import MARKER_HINT, Row, is_number, split_rows
 from shmfast.recordings.tables import cells
 from shmfast.recordings.tables.cells import Cells
 from shmfast.recordings.tables.clock import Places, Ticks

@@ -12,10 +12,11 @@ import numpy as np
 from shmfast.recordings.contents import Contents
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.text.decoding import decoded
-from shmfast.recordings.formats.text.layout import find_layout, split_rows
+from shmfast.recordings.formats.text.layout import find_layout
 from shmfast.recordings.formats.text.rows import head_of, read_table
+from shmfast.recordings.formats.text.words import split_rows
 from shmfast.recordings.tables.columns import recording_of
-from shmfast.recordings.tables.joining import assemble
+from shmfast.recordings.tables.merging import assemble
 
 _FLAG = ":valid"
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from shmfast.recordings.tables.joining import lost_rows
+from shmfast.recordings.tables.merging import lost_rows
 
 _NUMBER = re.compile(r"\d+")
 

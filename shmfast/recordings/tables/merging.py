@@ -1,21 +1,19 @@
-"""Joins pieces into one recording, by time and by channel: several files, or one file's traces."""
+"""Places pieces of a recording in one array, by their times and their channels' names."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from shmfast.recordings.contents import Column, Contents, listed, same_rate, same_unit
-from shmfast.recordings.tables.clock import MOST_SKIPPED_ROWS, most_skipped
+from shmfast.recordings.tables.clock import most_skipped
 from shmfast.recordings.tables.hints import Hints
-from shmfast.recordings.tables.zones import refuse_change_between, started_in_utc
+from shmfast.recordings.tables.zones import started_in_utc
 
 
 class Piece(NamedTuple):
@@ -43,62 +41,34 @@ def assemble(traces: Sequence[Contents], hints: Hints, may_overlap: bool = False
     if not traces:
         raise ValueError("it has no channel of samples")
     named = [Piece(trace.names()[0], started_in_utc(trace, hints.timezone)) for trace in traces]
-    groups = _by_rate(_wanted(named, hints))
+    groups = by_rate(wanted(named, hints))
     asked = [rate for rate in groups if rate and hints.rate and same_rate(rate, hints.rate)]
     if len(groups) > 1 and not asked:
         choices = "; ".join(
-            f"{_hertz(rate)}: {listed(list(_channels(group)), 3)}" for rate, group in groups.items()
+            f"{hertz(rate)}: {listed(list(channel_units(group)), 3)}"
+            for rate, group in groups.items()
         )
         raise ValueError(
             f"its channels have several rates; pick by --rate or --channels: {choices}"
         )
     pieces = groups[asked[0]] if asked else next(iter(groups.values()))
     most = most_skipped(sum(len(piece.recording.data) for piece in pieces))
-    return _merged(pieces, _offsets_by_time(pieces, most) or [0] * len(pieces), may_overlap)
+    return merged(pieces, offsets_by_time(pieces, most) or [0] * len(pieces), may_overlap)
 
 
-def join(pieces: Sequence[Piece], hints: Hints) -> Contents:
-    """Several files as a recording."""
-    if len(pieces) == 1:
-        return pieces[0].recording
-    if hints.join is None:
-        for key in {_key(piece.recording) for piece in pieces}:
-            refuse_change_between([piece for piece in pieces if _key(piece.recording) == key])
-    if hints.join == "channels" or (hints.join is None and are_simultaneous(pieces)):
-        pieces = _told_apart(pieces)
-    pieces = _wanted(pieces, hints)
-    groups = _by_rate(pieces)
-    if len(groups.keys() - {None}) > 1:
-        choices = "; ".join(
-            f"{_hertz(rate)}: {listed([piece.source for piece in group], 3)}"
-            for rate, group in groups.items()
-        )
-        raise ValueError(f"files of several rates cannot be joined; pick by --rate: {choices}")
-    _check_names_match(pieces)
-    is_in_order = hints.join == "time" and _repeated_start(pieces)
-    offsets = None if is_in_order else _offsets_by_time(pieces, MOST_SKIPPED_ROWS)
-    return _merged(pieces, offsets or _offsets_in_order(pieces, hints))
+def has_repeated_start(pieces: Sequence[Piece]) -> bool:
+    return len({(channel_set(recording), recording.start) for _, recording in pieces}) < len(pieces)
 
 
-def are_simultaneous(pieces: Sequence[Piece]) -> bool:
-    """Whether files with the same names and the same dated start hold different sensors."""
-    starts = [piece.recording.start for piece in pieces]
-    return all(isinstance(start, np.datetime64) for start in starts) and _repeated_start(pieces)
-
-
-def _repeated_start(pieces: Sequence[Piece]) -> bool:
-    return len({(_key(recording), recording.start) for _, recording in pieces}) < len(pieces)
-
-
-def _key(recording: Contents) -> frozenset[str]:
+def channel_set(recording: Contents) -> frozenset[str]:
     return frozenset(name.casefold() for name in recording.names())
 
 
-def _hertz(rate: float | None) -> str:
+def hertz(rate: float | None) -> str:
     return f"{rate:g} Hz" if rate else "no rate"
 
 
-def _channels(pieces: Sequence[Piece]) -> dict[str, str]:
+def channel_units(pieces: Sequence[Piece]) -> dict[str, str]:
     """Every channel's unit, in the order of first appearance."""
     units: dict[str, str] = {}
     for source, recording in pieces:
@@ -117,7 +87,7 @@ def _blanks(recording: Contents) -> list[str]:
     return [""] * recording.data.shape[1]
 
 
-def _by_rate(pieces: Sequence[Piece]) -> dict[float | None, list[Piece]]:
+def by_rate(pieces: Sequence[Piece]) -> dict[float | None, list[Piece]]:
     groups: dict[float | None, list[Piece]] = {}
     for piece in pieces:
         rate = piece.recording.rate
@@ -126,51 +96,20 @@ def _by_rate(pieces: Sequence[Piece]) -> dict[float | None, list[Piece]]:
     return groups
 
 
-def _wanted(pieces: Sequence[Piece], hints: Hints) -> Sequence[Piece]:
+def wanted(pieces: Sequence[Piece], hints: Hints) -> Sequence[Piece]:
     """The pieces that hold a channel that was asked for, or all of them if none does."""
     asked = hints.channels or ()
     return [piece for piece in pieces if any(map(piece.recording.matching, asked))] or pieces
 
 
-def _told_apart(pieces: Sequence[Piece]) -> Sequence[Piece]:
-    """Where files repeat their channels' names, or have none, name the channels after the files."""
-    names = [name for _, recording in pieces for name in recording.names()]
-    if len(set(names)) == len(names) and all(piece.recording.channels for piece in pieces):
-        return pieces
-    for earlier, piece in pairwise(pieces):
-        if np.array_equal(earlier.recording.data, piece.recording.data, equal_nan=True):
-            raise ValueError(f"{earlier.source} and {piece.source} hold the same samples")
-    stems = [PurePath(piece.source).stem for piece in pieces]
-    stems = stems if len(set(stems)) == len(stems) else [piece.source for piece in pieces]
-
-    def renamed(stem: str, recording: Contents) -> Contents:
-        own = recording.names()
-        return replace(recording, channels=[f"{stem}.{n}" for n in own] if own[1:] else [stem])
-
-    return [Piece(s, renamed(stem, r)) for stem, (s, r) in zip(stems, pieces, strict=True)]
-
-
-def _check_names_match(pieces: Sequence[Piece]) -> None:
-    """Channels with no names are matched by position, so every file needs the same ones."""
-    first = pieces[0]
-    for source, recording in pieces:
-        if not (recording.channels and first.recording.channels) and (
-            recording.names() != first.recording.names()
-        ):
-            raise ValueError(
-                f"the channels of {first.source} and {source} cannot be matched, for want of "
-                "names; to put them side by side, give --join channels"
-            )
-
-
-def _offsets_by_time(pieces: Sequence[Piece], most: int) -> list[int] | None:
+def offsets_by_time(pieces: Sequence[Piece], most: int) -> list[int] | None:
     """Each piece's first row, if every piece says when it starts."""
     starts: list[Any] = [piece.recording.start for piece in pieces]
     rate = next((piece.recording.rate for piece in pieces if piece.recording.rate), None)
     is_dated = {isinstance(start, np.datetime64) for start in starts}
     if not rate or None in starts or len(is_dated) > 1:
         return None
-    if is_dated == {False} and _repeated_start(pieces):
+    if is_dated == {False} and has_repeated_start(pieces):
         return None  # each file counts from its own beginning
     if len({piece.recording.utc for piece in pieces}) > 1:
         raise ValueError("some of the files have times with a zone, and some without")
@@ -184,7 +123,7 @@ def _offsets_by_time(pieces: Sequence[Piece], most: int) -> list[int] | None:
     for n in sorted(range(len(pieces)), key=seconds.__getitem__):
         source, recording = pieces[n]
         offsets[n] = round(seconds[n] * rate)
-        if (before := latest.get(_key(recording))) is not None:
+        if (before := latest.get(channel_set(recording))) is not None:
             previous = pieces[before].recording
             step = round((seconds[n] - seconds[before]) * (previous.rate or rate))
             is_drift = step == len(previous.data) - 1 and not np.array_equal(
@@ -196,53 +135,15 @@ def _offsets_by_time(pieces: Sequence[Piece], most: int) -> list[int] | None:
                 f"{source} starts {(offsets[n] - end) / rate / 3600:,.0f} hours after the rest "
                 f"ends, which is over {most:,} lost rows"
             )
-        latest[_key(recording)], end = n, max(end, offsets[n] + len(recording.data))
+        latest[channel_set(recording)], end = n, max(end, offsets[n] + len(recording.data))
     return offsets
 
 
-def _offsets_in_order(pieces: Sequence[Piece], hints: Hints) -> list[int]:
-    """With no times to go by, files with the same channels follow one another."""
-    groups: dict[frozenset[str], list[Contents]] = {}
-    offsets = []
-    for _, recording in pieces:
-        earlier = groups.setdefault(_key(recording), [])
-        offsets.append(sum(len(other.data) for other in earlier))
-        earlier.append(recording)
-
-    timed = [[c.cells[0] for c in r.other_columns if c.role == "time"] for _, r in pieces]
-    undated = [
-        p.source for p, t in zip(pieces, timed, strict=True) if t and p.recording.start is None
-    ]
-    if undated and not hints.join and (len(groups) == 1 or any(t != timed[0] for t in timed)):
-        raise ValueError(
-            f"the date of {undated[0]} is missing or has two readings; give --dates dmy or mdy, "
-            "or --join time to put the files end to end"
-        )
-    first = pieces[0].recording
-    is_alike = len({len(recording.data) for _, recording in pieces}) == 1
-    is_single = first.data.shape[1] == 1
-    # The components of a strong-motion record have a unit and no name, and may differ in length.
-    is_component = is_single and first.units and not first.channels
-    could_be_sensors = is_component or (is_alike and (is_single or any(timed)))
-    if len(groups) == 1 < len(pieces) and could_be_sensors and not hints.join:
-        raise ValueError(
-            f"{listed([piece.source for piece in pieces], 3)} could follow one another or be "
-            "different sensors; say which with --join time or --join channels"
-        )
-    lengths = {sum(len(recording.data) for recording in group) for group in groups.values()}
-    if len(lengths) > 1 and hints.join != "channels":
-        raise ValueError(
-            "the files have different channels and lengths, and no times to align them by; "
-            "if they start together, give --join channels"
-        )
-    return offsets
-
-
-def _merged(pieces: Sequence[Piece], offsets: Sequence[int], may_overlap: bool = False) -> Contents:
+def merged(pieces: Sequence[Piece], offsets: Sequence[int], may_overlap: bool = False) -> Contents:
     if len(pieces) == 1:
         return pieces[0].recording
     pieces = _spelt_alike(pieces)
-    units = _channels(pieces)
+    units = channel_units(pieces)
     column_of = {name: column for column, name in enumerate(units)}
     recordings = [piece.recording for piece in pieces]
     size = max(top + len(r.data) for top, r in zip(offsets, recordings, strict=True))
@@ -287,7 +188,7 @@ def _spelt_alike(pieces: Sequence[Piece]) -> list[Piece]:
     spellings: dict[str, str] = {}
     result = []
     for source, recording in pieces:
-        if recording.channels and len(_key(recording)) == len(recording.channels) > 1:
+        if recording.channels and len(channel_set(recording)) == len(recording.channels) > 1:
             names = tuple(
                 spellings.setdefault(name.casefold(), name) for name in recording.channels
             )

@@ -146,7 +146,9 @@ def test_a_plot_marks_what_was_filled_and_what_is_lost():
     measured, filled = (line.get_ydata() for line in axes.lines)
     np.testing.assert_array_equal(measured, DATA[:, 1])
     np.testing.assert_array_equal(filled[99:111], fixed.data[99:111, 1])
-    assert len(axes.collections) == hasattr(fixed, "sigma")
+    vars(fixed)["sigma"] = fixed.filled * 1.0
+    (band,) = fixed.plot("pier").axes[0].collections
+    assert band.get_paths()[0].vertices[:, 1].max() == fixed.data[100:110, 1].max() + 2
     pyplot.close("all")
 
 

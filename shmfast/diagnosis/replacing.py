@@ -11,7 +11,7 @@ import numpy as np
 
 from shmfast.diagnosis.findings import SENSOR_FAULTS
 from shmfast.diagnosis.verdicts import Verdict
-from shmfast.recordings.recording import Recording
+from shmfast.recordings.recording import Recording, as_recording
 
 
 class Marked(NamedTuple):
@@ -26,6 +26,7 @@ def mark_faulty(recording: Recording, verdicts: Sequence[Verdict], labels: Itera
     An hour is touched only if at least half of its channels have no fault. Where a fault's own
     samples are known, only those go. Spikes are short, so they need no other channel.
     """
+    recording = as_recording(recording, "mark_faulty")
     chosen = {labels} if isinstance(labels, str) else set(labels)
     if wrong := chosen - {*SENSOR_FAULTS, *(v.label for v in verdicts if v.faulty)}:
         raise ValueError(f"{min(wrong)!r} is not a fault; choose from {', '.join(SENSOR_FAULTS)}")

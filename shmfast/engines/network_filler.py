@@ -9,6 +9,7 @@ import numpy as np
 
 from shmfast.extensions import _native
 from shmfast.models.metadata import Scaling
+from shmfast.models.repair_model import ErrorModel
 from shmfast.networks.architecture import Architecture, TFGFormerArchitecture
 from shmfast.recordings.dropouts import ChannelStatistics
 from shmfast.recordings.samples import Doubles, Mask, Samples, mean, runs
@@ -18,6 +19,7 @@ class NetworkFiller:
     """A `Filler` that runs a network inside csrc/signal/overlap_filler.h, as the C library does."""
 
     name = "TFGFormer"
+    errors: ErrorModel | None = None
 
     def __init__(
         self,

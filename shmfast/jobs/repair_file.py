@@ -20,7 +20,8 @@ from shmfast.models.repair_model import RepairModel
 from shmfast.recordings import formats
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.recording import Recording, listed
-from shmfast.repairing.whole_recording import Repaired, repair
+from shmfast.repairing.repaired import Repaired
+from shmfast.repairing.whole_recording import Fill, repair
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Job:
     backend: str = "cpu"
     precision: str | None = None
     threads: int | None = None
+    fill: Fill = "mean"
+    seed: int = 0
 
 
 class Outcome(NamedTuple):
@@ -75,11 +78,10 @@ class Repairer:
         verdicts, notes = self._diagnose(before) if diagnosing or self.job.faults else ([], [])
         marked = mark_faulty(before, verdicts, self.job.faults) if self.job.faults else None
 
-        after, seconds = timed(
-            repair, marked.recording if marked else before, self.model, self.job.max_gap
-        )
+        options = self.job.max_gap, self.job.fill, self.job.seed, self.job.reading.keep_flat
+        after, seconds = timed(repair, marked.recording if marked else before, self.model, *options)
         if marked:
-            kept = _put_back(before, after)
+            kept = _put_back(before, after, {verdict.channel for verdict in marked.removed})
             replaced = [verdict for verdict in marked.removed if verdict.channel not in kept]
             notes += _fault_notes(replaced, marked.spared, kept)
         formats.write(after, output)
@@ -88,17 +90,21 @@ class Repairer:
     def _diagnose(self, recording: Recording) -> tuple[list[Verdict], list[str]]:
         if not (reason := reason_to_refuse(recording)):
             hat = self.hat or hat_engine(None, self.job.threads)
-            return diagnose(recording, hat, locate=True), []
+            return diagnose(recording, hat, locate=True, keep_flat=self.job.reading.keep_flat), []
         if self.job.faults:
             raise ValueError(f"--replace-faulty cannot be used: {reason}")
         return [], [f"faults were not looked for: {reason}"]
 
 
-def _put_back(before: Recording, after: Repaired) -> list[str]:
+def _put_back(before: Recording, after: Repaired, faulty: set[str]) -> list[str]:
     """Restore the faulty samples that were not rebuilt. Returns the channels where none was."""
     np.copyto(after.data, before.data, where=np.isnan(after.data))
     is_measured = dict(zip(before.names(), ~np.isnan(before.data).all(axis=0), strict=True))
-    kept = [part.channel for part in after.unfilled if part.channel and is_measured[part.channel]]
+    kept = [
+        part.channel
+        for part in after.unfilled
+        if part.channel in faulty and is_measured[part.channel]
+    ]
     after.unfilled = [part for part in after.unfilled if part.channel not in kept]
     return kept
 

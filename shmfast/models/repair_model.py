@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from shmfast.models.metadata import Metadata
 from shmfast.recordings.dropouts import ChannelStatistics
-from shmfast.recordings.samples import Doubles, Samples
+from shmfast.recordings.samples import Doubles, Mask, Samples
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+
+class ErrorModel(Protocol):
+    """What a fill misses at the `wanted` ones of the `lost` samples, at the usual loudness."""
+
+    def variances(self, lost: Mask, wanted: Mask) -> Doubles: ...
+
+    def draw(self, lost: Mask, wanted: Mask, rng: Generator) -> Doubles: ...
 
 
 class Filler(Protocol):
@@ -22,6 +33,7 @@ class Filler(Protocol):
     longest_gap: float  # the longest blackout to fill, in rows
     trial_rows: int  # enough rows to measure its error on
     usual: ChannelStatistics  # of the training data
+    errors: ErrorModel | None  # a network has none
 
     def preview(self, signal: Samples, columns: Sequence[int]) -> None:
         """Before any block, see where channels that are dead at the start will first be found."""

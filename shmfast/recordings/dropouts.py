@@ -10,7 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shmfast.recordings.samples import Doubles, Indices, Mask, Samples, chunks, mean, runs
+from shmfast.recordings.samples import (
+    Doubles,
+    Indices,
+    Mask,
+    Samples,
+    chunks,
+    mean,
+    measured_end_to_end,
+    runs,
+)
 
 _HISTORY, _RECENT, _AHEAD = 1024, 64, 48  # rows
 _ENOUGH = 8  # samples that show how a channel moves
@@ -45,7 +54,7 @@ class ChannelStatistics(NamedTuple):
             first = channel[np.isfinite(channel).argmax()]
             moved = np.abs(channel - first) > 0
             values = channel[moved.argmax() :][:_HISTORY].astype(np.float64)
-            values = _with_short_runs(values[np.isfinite(values) & ~_is_marker(values)])[:_AHEAD]
+            values = _with_short_runs(values[np.isfinite(values) & ~is_marker(values)])[:_AHEAD]
             if moved.any() and len(values) > 1:
                 found.offsets[column] = level = np.median(values)
                 found.scales[column] = 1.5 * np.median(np.abs(values - level))
@@ -133,11 +142,7 @@ class DropoutFinder:
     def _candidates(self, start: int, stop: int) -> list[tuple[int, int]]:
         """Where runs start that are worth a closer look, as (row, column), by column."""
         top = max(start - 2 * _RECENT, 0)
-        # The channels go end to end, with so much between them that none is near the next.
-        apart = np.full((self._rows.shape[1], len(self._rows) - top + 2 * _RECENT), np.nan)
-        apart[:, : -2 * _RECENT] = self._rows[top:].T
-        places = np.flatnonzero(~np.isnan(apart))
-        values, width = apart.ravel()[places], apart.shape[1]
+        places, values, width = measured_end_to_end(self._rows[top:], 2 * _RECENT)
         repeated = np.zeros(len(values), bool)
         repeated[1:] = (values[1:] == values[:-1]) & (np.diff(places) <= _RECENT)
 
@@ -150,7 +155,7 @@ class DropoutFinder:
         zeros = np.flatnonzero((values == 0) & ~repeated)
         far = np.abs(self._usual.offsets) > _FAR * self._usual.scales
         zeros = zeros[far[places[zeros] // width] | _after_an_offset(values, places, zeros)]
-        markers = np.flatnonzero(_is_marker(values) & ~repeated)
+        markers = np.flatnonzero(is_marker(values) & ~repeated)
         columns, rows = np.divmod(np.r_[firsts[long], places[zeros], places[markers]], width)
         found = set(zip(columns.tolist(), (rows + top).tolist(), strict=True))
         # A channel that has never moved is judged again and again, as the others may have begun to.
@@ -179,7 +184,7 @@ class DropoutFinder:
         """For a channel that has shown no movement, so that only its statistics speak for it."""
         value, (offset, scale, repeats) = rows[0, column], (s[column] for s in self._usual)
         far = abs(value - offset) > 2 * _FAR * scale
-        if _is_marker(value):
+        if is_marker(value):
             return bool(far or np.isnan(offset + scale))
         if repeats > _LIVELY:
             return False
@@ -202,7 +207,7 @@ def _judge(value: float, length: int, before: Doubles, after: Doubles) -> int | 
     resumes = not len(after) or np.abs(after - before[-1]).max() < jump / 3
     repeats = max(np.mean(steps == 0), np.mean(steps[-2 * _ENOUGH :] == 0))
     odd = repeats <= (_SLOW if value == 0 else _LIVELY) and (value == 0 or length >= _ENOUGH)
-    if jump > _FAR * reach and resumes and (odd or _is_marker(value)):
+    if jump > _FAR * reach and resumes and (odd or is_marker(value)):
         return 0
     if repeats > _SLOW:
         return None
@@ -218,7 +223,7 @@ def _judge(value: float, length: int, before: Doubles, after: Doubles) -> int | 
         swings = np.diff(np.flatnonzero(np.r_[True, np.diff(before > before.mean()), True]))
         if not (resumes if abrupt else length > 3 * swings.max() and value not in before):
             return None
-    return 0 if value == 0 or abrupt or _is_marker(value) else 1
+    return 0 if value == 0 or abrupt or is_marker(value) else 1
 
 
 def _with_short_runs(values: Doubles) -> Doubles:
@@ -240,7 +245,7 @@ def _after_an_offset(values: Doubles, places: Indices, zeros: Indices) -> Mask:
     return near & (spread > 0) & (np.abs(values[last[:, -1]]) > _FAR * spread)
 
 
-def _is_marker(values: Doubles | float) -> Mask:
+def is_marker(values: Doubles | float) -> Mask:
     """Rows of nines, the ends of an integer's range, and the huge numbers that instruments use."""
     sizes = np.atleast_1d(np.abs(values))
     found = sizes >= _MARKERS[0]

@@ -12,8 +12,10 @@ import numpy as np
 from shmfast.base.arrays import is_module
 from shmfast.base.files import PathLike
 from shmfast.engines.api import compile, load
+from shmfast.engines.engine import Engine
 from shmfast.models.metadata import Scaling
 from shmfast.models.repair_model import Filler, RepairModel
+from shmfast.recordings.jumps import JumpFinder
 from shmfast.recordings.samples import (
     Doubles,
     Mask,
@@ -22,6 +24,7 @@ from shmfast.recordings.samples import (
     dark_rows,
     run_lengths,
 )
+from shmfast.repairing.stale_levels import StaleLevels
 
 if TYPE_CHECKING:
     from torch import nn
@@ -38,6 +41,10 @@ class Block(NamedTuple):
 def opened(model: RepairModel | PathLike | nn.Module) -> RepairModel:
     if is_module(model):
         engine = compile(cast("nn.Module", model))
+        if not isinstance(engine, Engine):
+            raise TypeError(
+                f"repair takes a TFGFormer, not a {type(model).__name__} that holds one"
+            )
         # A module that does not say how its data was scaled takes the recording's own units.
         engine.scaling = engine.scaling or Scaling("none")
         return engine
@@ -56,34 +63,55 @@ def gap_in_rows(max_gap: float | None, rate: float | None) -> float | None:
 
 
 class BlockRepair:
-    """Runs a filler over blocks, marks its fills, and leaves over-long blackouts lost, whole."""
+    """Runs a filler over blocks, marks its fills, and leaves lost what it cannot know.
 
-    def __init__(self, filler: Filler) -> None:
-        self._filler, self.longest_gap = filler, filler.longest_gap
-        self.channels, self.preview = filler.channels, filler.preview
-        self.usual = filler.usual
+    That is an over-long blackout, whole, and a channel whose level is unknown. The filler never
+    sees a jump of an offset. `jumps=False` promises that there is none, and saves the search.
+    """
+
+    def __init__(self, filler: Filler, jumps: bool = True) -> None:
+        self._filler, self._has_jumps, self.longest_gap = filler, jumps, filler.longest_gap
+        self.channels, self.usual = filler.channels, filler.usual
         self.delay = max(filler.delay, int(self.longest_gap) if self.longest_gap < math.inf else 0)
+        self.delay += JumpFinder.delay * jumps
         self._restart()
 
     def _restart(self) -> None:
         self._filler.restart()
-        self._lost = np.empty((0, self.channels), bool)  # of the rows not yet returned
+        self._jumps = JumpFinder(self.channels) if self._has_jumps else None
+        self._stale = StaleLevels(self.usual, self._filler.delay)
+        # Of the rows that the filler was given, and that are not yet returned:
+        self._lost, self._offsets = np.empty((0, self.channels), bool), np.empty((0, self.channels))
         self._ready = np.empty((0, self.channels))  # the first of those, from the filler
         self._returned = self._dark_rows = 0
 
+    def preview(self, signal: Samples, columns: Sequence[int]) -> None:
+        """Before any block, see where channels that are dead at the start will first be found."""
+        self._filler.preview(signal, columns)
+        self._stale.preview(signal, columns)
+
     def push(self, block: Samples) -> Block:
-        self._lost = np.concatenate([self._lost, np.isnan(block)])
         try:
-            return self._release(self._filler.push(block), ended=False)
+            final = self._pushed(*self._jumps.push(block) if self._jumps else (block,))
+            return self._release(final, ended=False)
         except BaseException:
             self._restart()
             raise
 
     def finish(self) -> Block:
         try:
-            return self._release(self._filler.finish(), ended=True)
+            last = [self._pushed(*self._jumps.finish())] if self._jumps else []
+            return self._release(np.concatenate([*last, self._filler.finish()]), ended=True)
         finally:
             self._restart()
+
+    def _pushed(self, rows: Samples, offsets: Doubles | None = None) -> Doubles:
+        self._lost = np.concatenate([self._lost, np.isnan(rows)])
+        self._stale.see(rows)
+        if offsets is None:
+            return self._filler.push(rows)
+        self._offsets = np.concatenate([self._offsets, offsets])
+        return self._filler.push(rows - offsets)
 
     def fill(self, data: Samples, columns: Sequence[int]) -> tuple[Samples, Mask]:
         """A whole signal, whose `columns` are the model's channels, and what was filled in it."""
@@ -99,9 +127,10 @@ class BlockRepair:
 
     def _release(self, final: Doubles, ended: bool) -> Block:
         ready = np.concatenate([self._ready, final]) if len(self._ready) else final
-        count = len(ready)
+        count = int(min(len(ready), self._stale.decided_until(ended) - self._returned))
         if not count:
-            return Block(ready, self._lost[:0], self._returned)
+            self._ready = ready
+            return Block(ready[:0], self._lost[:0], self._returned)
         dark = dark_rows(self._lost)
         blackouts = run_lengths(dark)
         blackouts[: blackouts[0]] += self._dark_rows
@@ -109,6 +138,10 @@ class BlockRepair:
             count = min(count, len(dark) - blackouts[-1])  # it may yet grow too long
         nothing_measured = ended and blackouts[0] == self._returned + len(dark)
         data, self._ready = ready[:count], ready[count:]
+        if self._jumps:
+            offsets, self._offsets = np.split(self._offsets, [count])
+            data += offsets
+        self._stale.blank(data, self._returned)
         data[(blackouts[:count] > self.longest_gap) | nothing_measured] = np.nan
         block = Block(data, self._lost[:count] & ~np.isnan(data), self._returned)
         alive = np.flatnonzero(~dark[:count])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +16,10 @@ from shmfast.recordings.samples import (
     in_blocks,
     mean,
     measured_counts,
-    median,
     run_lengths,
 )
-
-# Takes a damaged copy of those rows of the recording, and returns it repaired.
-Trial = Callable[[Samples, slice], Samples]
+from shmfast.repairing.loudness import Loudness
+from shmfast.repairing.methods import Method
 
 # Where little is lost, patterns are laid over each other until they hide this share of a trial.
 _HIDDEN_SHARE = 0.02
@@ -30,35 +28,35 @@ _MOST_OVERLAYS = 24
 _SCATTERED = 16
 # The scattered samples of a channel that a trial needs, however many its rows have already lost.
 _LITTLE = 32
-_LOUDNESS_ROWS = 256
+# A stretch's chance of a second trial, beside that of its first.
+_AGAIN = 0.03
+_EXPECTED_ROWS = 512
 _ENOUGH_SAMPLES = 4
 
 
-class ExpectedError(NamedTuple):
-    rms: float  # in the channel's unit
-    relative: float  # to the channel's vibration: 1 is no better than its mean
+class ErrorSizes(NamedTuple):
+    """Mean squares over each channel's fills, or NaN where nothing could be tried."""
+
+    vibration: Doubles  # of the error in the vibration
+    level: Doubles  # of the error in the level, where a gap is too long for a trial to show it
+    power: Doubles  # of the vibration itself
 
 
-def expected_errors(
-    data: Samples, filled: Mask, trial: Trial, length: int, count: int, sees_ahead: bool
-) -> dict[int, ExpectedError]:
-    """For each column that was filled and has known samples, from `count` trials of `length` rows.
-
-    `sees_ahead` says that the repair joins the two ends of a long gap, and does not hold a level.
-    """
-    length = min(length, len(data))
-    margin = length // 16
+def error_sizes(
+    data: Samples, repaired: Samples, filled: Mask, loudness: Loudness, method: Method
+) -> ErrorSizes:
+    """From trials on `data`, whose samples that `filled` marks were filled as in `repaired`."""
+    length = min(method.trial_rows, len(data))
     known = measured_counts(data, length)
     starts = np.minimum(np.arange(len(known)) * length, len(data) - length)
-    repaired = np.array([filled[start : start + length].sum(axis=0) for start in starts])
-    wanted = np.flatnonzero(repaired.any(axis=0) & known.any(axis=0))
-    if not len(wanted):
-        return {}
-
-    rng = np.random.default_rng(0)
-    hidden_so_far, errors, powers, weights, tested = np.zeros((5, data.shape[1]))
-    loudness, at_losses = _loudness(data, filled)
-    suitability = (known.mean(axis=1) / length) ** 4
+    counts = np.array([filled[start : start + length].sum(axis=0) for start in starts])
+    # Errors grow with the shaking, which may differ between the trials and the real losses.
+    at_losses = sum(loudness.at(rows)[:, 0] @ filled[rows] for rows in chunks(data))
+    at_losses = at_losses / np.maximum(filled.sum(axis=0), 1)
+    stretches = np.array([loudness.at(slice(start, start + length)).mean() for start in starts])
+    errors, powers, weights, tested, hidden_so_far = np.zeros((5, data.shape[1]))
+    wanted = np.flatnonzero(counts.any(axis=0) & known.any(axis=0))
+    rng, suitability = np.random.default_rng(0), (known.mean(axis=1) / length) ** 4
 
     def least_tested() -> int:
         return int(wanted[hidden_so_far[wanted].argmin()])
@@ -66,63 +64,82 @@ def expected_errors(
     def draw(chances: Doubles | Indices) -> int:
         return int(rng.choice(len(chances), p=chances / chances.sum()))
 
-    for _ in range(count):
-        target = draw(suitability * (known[:, least_tested()] / length) ** 4)
-        suitability[target] *= 1e-3
+    for _ in range(method.trials if len(wanted) else 0):
+        likeness = np.exp(-np.abs(np.log(stretches / at_losses[least_tested()])))
+        target = draw(suitability * likeness * (known[:, least_tested()] / length) ** 4)
+        suitability[target] *= _AGAIN
         rows = slice(starts[target], starts[target] + length)
         truth = data[rows]
         lost, pattern = np.isnan(truth), np.zeros(truth.shape, bool)
         for _ in range(_MOST_OVERLAYS):
-            origin = starts[draw(repaired[:, least_tested()])]
+            origin = starts[draw(counts[:, least_tested()])]
             added = np.roll(filled[origin : origin + length], rng.integers(length), axis=0)
             hidden_so_far += (added & ~lost).any(axis=0) + 1e-3 * added.any(axis=0)
-            pattern |= added
+            pattern |= added & ~lost.all(axis=0)
             if pattern.mean() >= _HIDDEN_SHARE and hidden_so_far[wanted].all():
                 break
             if pattern.mean() >= 5 * _HIDDEN_SHARE:
                 break
         # Real gaps have ends, which show where the baseline is.
-        pattern[:margin] = pattern[length - margin :] = False
+        pattern[: length // 16] = pattern[length - length // 16 :] = False
         weight = _thinned(pattern, lost, rng)
-        result = trial(np.where(weight > 0, np.nan, truth), rows).astype(np.float64)
+        result = method.trial(np.where(weight > 0, np.nan, truth), rows).astype(np.float64)
         weight[np.isnan(result)] = 0
         tested += (weight > 0).sum(axis=0)
         errors += np.nansum(weight * (result - truth) ** 2, axis=0)
         powers += np.nansum(weight * (truth - mean(truth, axis=0)) ** 2, axis=0)
-        weights += (
-            weight * loudness[np.arange(rows.start, rows.stop) // _LOUDNESS_ROWS, None]
-        ).sum(0)
+        weights += (weight * loudness.at(rows)).sum(axis=0)
 
-    found = {}
-    for column in wanted[tested[wanted] >= _ENOUGH_SAMPLES].tolist():
-        # Errors grow with the shaking, which may differ between the trials and the real losses.
-        to_losses = at_losses[column] / weights[column]
-        error, power = errors[column] * to_losses, powers[column] * to_losses
-        if (dead := (known[:, column] == 0) & (repaired[:, column] > 0)).any():
-            share = repaired[dead, column].sum() / repaired[:, column].sum()
-            error += share * _wander(data[:, column : column + 1], dead, length, sees_ahead)
-        relative = np.sqrt(error / power) if power > 0 else float(error > 0)
-        found[column] = ExpectedError(float(np.sqrt(error)), float(relative))
-    return found
+    to_losses = at_losses / np.where(tested >= _ENOUGH_SAMPLES, weights, np.nan)
+    sizes = ErrorSizes(errors * to_losses, np.zeros(len(errors)), powers * to_losses)
+    for column in wanted.tolist():
+        if (dead := (known[:, column] == 0) & (counts[:, column] > 0)).any():
+            wander = _wander(data[:, column : column + 1], dead, length, method.sees_ahead)
+            sizes.level[column] = wander * counts[dead, column].sum() / counts[:, column].sum()
+    if (untested := counts.any(axis=0) & np.isnan(to_losses)).any():
+        chances = counts[:, untested].sum(axis=1) * known.sum(axis=1) + 1e-9
+        spans = [
+            slice(start, start + length) for start in starts[[draw(chances) for _ in range(4)]]
+        ]
+        error, power = _by_analogy(data, repaired, spans, loudness, method)
+        sizes.vibration[untested] = (error * at_losses)[untested]
+        sizes.power[untested] = (power * at_losses)[untested]
+    return sizes
 
 
-def _loudness(data: Samples, filled: Mask) -> tuple[Doubles, Doubles]:
-    """The channels' common power in each block, and its mean over each one's filled samples."""
-    powers, counts = [], []
-    for rows in chunks(data, _LOUDNESS_ROWS):
-        blocks = in_blocks(data[rows], _LOUDNESS_ROWS)
-        powers.append(mean((blocks - mean(blocks, axis=1)[:, None]) ** 2, axis=1))
-        starts = np.arange(len(blocks)) * _LOUDNESS_ROWS
-        counts.append(np.add.reduceat(filled[rows], starts, dtype=np.int16))
-    power, count = np.concatenate(powers), np.concatenate(counts)
-    power[~(power > 0)] = np.nan
-    # The median over channels, so that one channel's spike is not taken for shaking.
-    common = median((power / median(power)).T)
-    known = np.flatnonzero(~np.isnan(common))
-    if not len(known):
-        return np.ones(len(power)), np.ones(data.shape[1])
-    common = np.interp(np.arange(len(common)), known, common[known])
-    return common, (common[:, None] * count).sum(axis=0) / np.maximum(count.sum(axis=0), 1)
+def _by_analogy(
+    data: Samples, repaired: Samples, spans: Sequence[slice], loudness: Loudness, method: Method
+) -> tuple[Doubles, Doubles]:
+    """The error and power, at the usual loudness, of channels that have no samples to hide.
+
+    Live channels are hidden in their place, in turn. That shows how real errors compare with what
+    the model expects, or for a network with the size of its fills.
+    """
+
+    def expected(lost: Mask, fills: Samples) -> Doubles:
+        squares = (fills - mean(fills, axis=0)) ** 2
+        if method.errors:
+            own = lost[:_EXPECTED_ROWS, method.columns]
+            squares = method.errors.variances(own, own)[:, np.argsort(method.columns)]
+        return mean(np.where(lost[: len(squares)], squares, np.nan), axis=0)
+
+    ratios, expectations, powers = [], [], []
+    for turn, rows in enumerate(spans):
+        truth, loud = data[rows], loudness.at(rows).mean()
+        lost = np.isnan(truth)
+        live = np.flatnonzero((lost.mean(axis=0) < 0.5) & (np.fmax.reduce(truth) > mean(truth, 0)))
+        unit = 1 if method.errors else loud
+        expectations.append(expected(lost, repaired[rows]) / unit)
+        powers.append(mean((repaired[rows] - mean(repaired[rows], axis=0)) ** 2, axis=0) / loud)
+        if len(live):
+            hidden = live[turn * len(live) // len(spans) :][:1]
+            lost[:, hidden] = True
+            result = method.trial(np.where(lost, np.nan, truth), rows)
+            real = mean((result - truth)[:, hidden] ** 2, axis=None) / loud
+            ratios.append(real * unit / (expected(lost, result)[hidden[0]] or np.nan))
+    logs = np.log(np.array([ratio for ratio in ratios if ratio > 0]))
+    error = mean(np.array(expectations), axis=0) * np.exp(mean(logs, axis=None))
+    return error, error + mean(np.array(powers), axis=0)
 
 
 def _thinned(pattern: Mask, lost: Mask, rng: np.random.Generator) -> Doubles:

@@ -2,196 +2,190 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from copy import copy
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from shmfast.base.arguments import whole_number
 from shmfast.base.files import PathLike
-from shmfast.models.linear import LinearModel
 from shmfast.models.repair_model import RepairModel
 from shmfast.recordings.dropouts import ChannelStatistics, without_dropouts
 from shmfast.recordings.recording import Recording, as_recording
-from shmfast.recordings.samples import Mask, Samples, chunks, runs
-from shmfast.repairing.blocks import BlockRepair, gap_in_rows, opened
-from shmfast.repairing.expected_error import ExpectedError, Trial, expected_errors
+from shmfast.recordings.samples import Indices, Mask, Samples, chunks, dark_rows, runs
+from shmfast.repairing import events, methods
+from shmfast.repairing.blocks import gap_in_rows, opened
+from shmfast.repairing.repaired import ExpectedError, Repaired, Unfilled, unknown_sigma
+from shmfast.repairing.uncertainty import Uncertainty
 
-_LISTED = 5
+if TYPE_CHECKING:
+    from torch import nn
 
-
-class Unfilled(NamedTuple):
-    """Rows from `start` up to `stop` that stay lost, in one channel or (None) in all."""
-
-    start: int
-    stop: int
-    channel: str | None
-    reason: str
+Fill = Literal["mean", "draw"]
 
 
-@dataclass(eq=False, repr=False)
-class Repaired(Recording):
-    """A recording after `repair`, with how far to trust it."""
+class _Part(NamedTuple):
+    """The fills of one method: those of the whole recording, or of its loud events."""
 
-    # By name, for each channel that was filled and has known samples to test the fill on.
-    expected_error: Mapping[str, ExpectedError] = field(default_factory=dict)
-    unfilled: Sequence[Unfilled] = ()
-    method: str = ""
-
-    def summary(self) -> list[str]:
-        """Lines for people: each channel's expected error, and then what stayed lost."""
-        lines = []
-        names, units = self.names(), self.units or [""] * self.data.shape[1]
-        counts = np.zeros(len(names)) if self.filled is None else self.filled.sum(axis=0)
-        if counts.any():
-            lines.append("expected error of the filled samples (filling with the mean scores 1):")
-        width = max(map(len, names))
-        for name, unit, count in zip(names, units, counts, strict=True):
-            if error := self.expected_error.get(name):
-                lines.append(f"  {name:<{width}}  {error.relative:.3f}  ({error.rms:.2g} {unit}")
-                lines[-1] = f"{lines[-1].rstrip()} RMS)"
-            elif count:
-                lines.append(f"  {name:<{width}}  unknown: it was not tested on known samples")
-        blackouts = [part for part in self.unfilled if part.channel is None]
-        for part in self.unfilled:
-            if part.channel is not None:
-                lines.append(f"channel {part.channel} stays lost: {part.reason}")
-        for start, stop, _, reason in blackouts[:_LISTED]:
-            lines.append(f"rows {start + 1:,} to {stop:,} stay lost: {reason}")
-        if rest := blackouts[_LISTED:]:
-            rows = sum(part.stop - part.start for part in rest)
-            lines.append(f"{len(rest):,} more blackouts, of {rows:,} rows in all, stay lost")
-        return lines
-
-
-class _Plan(NamedTuple):
-    """How one recording is repaired, and how the repair is tried on its known samples."""
-
-    method: str
-    blocks: BlockRepair
-    columns: Sequence[int]
-    unknown: Sequence[int]  # columns that cannot be filled
-    trial: Trial
-    trial_rows: int
-    trials: int
+    uncertainty: Uncertainty
+    rows: slice | Indices  # in the recording,
+    own_rows: slice | Mask  # and in the part
 
 
 def repair(
     recording: Recording,
-    model: RepairModel | PathLike | None = None,
+    model: RepairModel | PathLike | nn.Module | None = None,
     max_gap: float | None = None,
-    *,
+    fill: Fill = "mean",
+    seed: int = 0,
     keep_flat: bool = False,
+    *,
     estimate_error: bool = True,
 ) -> Repaired:
     """Return a copy of `recording` with its lost samples filled; `.filled` marks them.
 
     With no `model`, the linear method is fitted on the recording itself. Otherwise `model` is a
-    model file or a loaded one, and channels are matched by name where both sides have names.
-    Measured samples never change.
+    model file, a loaded one or a PyTorch module, and channels are matched by name where both sides
+    have names. Measured samples never change. Dropouts that were written as numbers (runs of
+    zeros, of a held value or of a marker such as -9999) count as lost, unless `keep_flat`.
 
     A blackout, in which every channel is lost, stays lost if it is longer than `max_gap` seconds.
     That defaults to the longest that the fill is any good for.
+
+    `fill` is "mean", the best estimate of each sample, or "draw", one plausible signal with the
+    right energy, for fatigue, spectra and damping. `seed` picks the draw.
     """
     recording = as_recording(recording, "repair")
+    if fill not in get_args(Fill):
+        raise ValueError(f"fill must be 'mean' or 'draw', not {fill!r}")
+    whole_number("seed", seed, 0, 2**63 - 1)
     model = None if model is None else opened(model)
     rate = recording.rate or (model.metadata.rate if model else None)
-    longest_gap = gap_in_rows(max_gap, rate)
-    recorded = recording
-    if not keep_flat:
-        usual = None
-        if model:
-            usual = model.filler(longest_gap).usual
-            order = np.argsort(model.metadata.columns_in(recording, len(usual.offsets)))
-            usual = ChannelStatistics(*(part[order] for part in usual))
-        recording = copy(recording)
-        recording.data = without_dropouts(recording.data, usual)
-    if model is None and not any(np.isnan(recording.data[r]).any() for r in chunks(recording.data)):
-        filled = np.zeros(recording.data.shape, bool)
-        return _result(recording, recording.data.copy(), filled, rate, "nothing was lost")
-    plan = _with_model(recording, model, longest_gap) if model else _alone(recording, longest_gap)
+    longest_gap, usual = gap_in_rows(max_gap, rate), None
+    if model:
+        filler = model.filler(longest_gap)
+        columns = model.metadata.columns_in(recording, filler.channels)
+        usual = ChannelStatistics(*(part[np.argsort(columns)] for part in filler.usual))
+    damaged = recording.data if keep_flat else without_dropouts(recording.data, usual)
+    if model:
+        method = methods.with_model(damaged, filler, columns)
+    elif any(np.isnan(damaged[rows]).any() for rows in chunks(damaged)):
+        method = methods.fitted_on(damaged, rate, longest_gap)
+    else:
+        return _result(recording, damaged.copy(), np.zeros(damaged.shape, bool), rate, [])
 
-    data, filled = plan.blocks.fill(recording.data, plan.columns)
-    data[:, plan.unknown], filled[:, plan.unknown] = np.nan, False
-    errors, names = {}, recording.names()
-    if estimate_error:
-        errors = expected_errors(
-            recording.data, filled, plan.trial, plan.trial_rows, plan.trials, model is None
-        )
-    fixed = _result(recording, data, filled, rate, plan.method)
-    fixed.expected_error = {names[column]: error for column, error in errors.items()}
-    fixed.unfilled = _unfilled(fixed, plan)
-    if recording.data is not recorded.data:
-        np.copyto(data, recorded.data, where=np.isnan(data))
+    if fill == "draw":  # the trials set its energy, which must be closer than an error figure
+        method = method._replace(trials=4 * method.trials)
+    data, filled = method.fill(damaged)
+    parts = [_Part(Uncertainty(method, data, filled, filled), slice(None), slice(None))]
+    if model is None and (loud := events.own_fit(damaged, method, rate)):
+        parts = _with_events(method, *loud, data, filled)
+    fixed = _result(recording, data, filled, rate, parts, 2 if fill == "draw" else 1)
+    fixed.method = method.name + ", and again on its loud events" * (len(parts) > 1)
+    fixed.fill, fixed.unfilled = fill, _unfilled(fixed, method)
+    if estimate_error or fill == "draw":
+        parts[0].uncertainty.estimate(damaged)
+        _describe_errors(fixed, parts)
+    if fill == "draw":
+        rng = np.random.default_rng(seed)
+        for uncertainty, rows, own_rows in parts:
+            drawn = data[rows] + uncertainty.draw(rng)[own_rows]
+            data[rows] = np.where(uncertainty.wanted[own_rows], drawn, data[rows])
+    if damaged is not recording.data:
+        dropouts = np.isnan(damaged) & ~np.isnan(recording.data)
+        counts = zip(recording.names(), dropouts.sum(axis=0).tolist(), strict=True)
+        fixed.dropouts = {name: count for name, count in counts if count}
+        parts[0].uncertainty.unfilled = unfilled = dropouts & ~filled
+        np.copyto(data, recording.data, where=unfilled)
     return fixed
 
 
-def _with_model(recording: Recording, model: RepairModel, longest_gap: float | None) -> _Plan:
-    filler = model.filler(longest_gap)
-    columns = model.metadata.columns_in(recording, filler.channels)
-    blocks, rows = BlockRepair(filler), filler.trial_rows
-    fitting = len(recording.data) // rows
-    trials = min(16, max(fitting // 8, min(fitting, 4), 1))
-    return _Plan(
-        filler.name,
-        blocks,
-        columns,
-        [],
-        lambda part, _: blocks.fill(part, columns)[0],
-        rows,
-        trials,
-    )
-
-
-def _alone(recording: Recording, longest_gap: float | None) -> _Plan:
-    # SciPy is slow to import.
-    from shmfast.models.linear.baseline import Anchor, Baseline
-    from shmfast.models.linear.excerpts import Signal
-    from shmfast.models.linear.filler import LinearFiller
-    from shmfast.models.linear.fitting import Fit
-
-    data, columns = recording.data, list(range(recording.data.shape[1]))
-    fit = Fit([Signal(data, columns)], recording.rate)
-    limit = fit.model.longest_gap if longest_gap is None else longest_gap
-
-    def filler(model: LinearModel, samples: Samples) -> BlockRepair:
-        baseline = Baseline(samples, model.spacing, Anchor.guess(model.offsets), model.scales)
-        return BlockRepair(LinearFiller(model, limit, baseline))
-
-    def trial(part: Samples, rows: slice) -> Samples:
-        return filler(fit.without(rows), part).fill(part, columns)[0]
-
-    # A trial's rows are left out of its model, so they must be a small part of the recording.
-    rows = min(LinearFiller.trial_rows, max(len(data) // 8, min(256, len(data) // 3), 1))
-    method = f"linear, order {fit.model.order}, fitted on this recording"
-    unknown = np.flatnonzero(~fit.measured).tolist()
-    return _Plan(method, filler(fit.model, data), columns, unknown, trial, rows, 8)
+def _with_events(
+    whole: methods.Method, loud: events.Events, method: methods.Method, data: Samples, filled: Mask
+) -> list[_Part]:
+    """Fills the events again, in `data`, with their own method."""
+    own_data, own_filled = method.fill(loud.data)
+    rows, wanted = loud.rows[loud.inside], own_filled & filled[loud.rows] & loud.inside[:, None]
+    data[rows] = np.where(wanted, own_data + loud.levels, data[loud.rows])[loud.inside]
+    quiet = filled.copy()
+    quiet[rows] &= ~wanted[loud.inside]
+    return [
+        _Part(Uncertainty(whole, data, filled, quiet), slice(None), slice(None)),
+        _Part(Uncertainty(method, own_data, own_filled, wanted), rows, loud.inside),
+    ]
 
 
 def _result(
-    recording: Recording, data: Samples, filled: Mask, rate: float | None, method: str
+    recording: Recording,
+    data: Samples,
+    filled: Mask,
+    rate: float | None,
+    parts: Sequence[_Part],
+    excess: int = 1,
 ) -> Repaired:
+    """`excess` is the fills' variance over that of the best estimate."""
+    earlier = None
     if recording.filled is not None:
-        filled |= recording.filled & ~np.isnan(recording.data)
-    changed = {"data": data, "filled": filled, "rate": rate, "method": method}
+        earlier, filled = recording, filled | (recording.filled & ~np.isnan(recording.data))
     fixed = Repaired(data[:1])  # checking the samples again would take memory
-    vars(fixed).update(vars(recording), expected_error={}, unfilled=(), **changed)
+    vars(fixed).update({name: getattr(recording, name) for name in Recording.__dataclass_fields__})
+    fixed.data, fixed.filled, fixed.rate, fixed.method = data, filled, rate, "nothing was lost"
+    fixed._find_sigma = partial(_sigma, data, parts, excess, earlier)
     return fixed
 
 
-def _unfilled(fixed: Repaired, plan: _Plan) -> list[Unfilled]:
-    data, names, limit = fixed.data, fixed.names(), plan.blocks.longest_gap
+def _sigma(
+    data: Samples, parts: Sequence[_Part], excess: int, earlier: Recording | None
+) -> Samples:
+    sigma = np.zeros(data.shape, data.dtype)
+    if earlier is not None:
+        before = earlier.sigma if isinstance(earlier, Repaired) else unknown_sigma(earlier)
+        np.copyto(sigma, before, where=earlier.filled)
+    for uncertainty, rows, own_rows in parts:
+        if uncertainty.wanted.any():
+            own = np.sqrt(excess * uncertainty.variances()[own_rows])
+            sigma[rows] = np.where(uncertainty.wanted[own_rows], own, sigma[rows])
+    sigma[np.isnan(data)] = np.nan
+    if parts and (unfilled := parts[0].uncertainty.unfilled) is not None:
+        sigma[unfilled] = np.nan
+    return sigma
+
+
+def _describe_errors(fixed: Repaired, parts: Sequence[_Part]) -> None:
+    counts = np.array([part.uncertainty.wanted.sum(axis=0) for part in parts])[:, None]
+    sizes = np.array([part.uncertainty.estimate() for part in parts])
+    means = np.where(counts, sizes * counts, 0).sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
+    errors, kept, is_draw = {}, {}, fixed.fill == "draw"
+    for name, count, (vibration, level, power) in zip(
+        fixed.names(), counts.sum(axis=0)[0], means.T.tolist(), strict=True
+    ):
+        if count and np.isfinite(error := (vibration + level) * (1 + is_draw)):
+            relative = (error / power) ** 0.5 if power > 0 else float(error > 0)
+            errors[name] = ExpectedError(error**0.5, relative)
+            kept[name] = 1.0 if is_draw or not power > 0 else max(1 - vibration / power, 0.0)
+    fixed.expected_error, fixed.power_kept = errors, kept
+
+
+def _unfilled(fixed: Repaired, method: methods.Method) -> list[Unfilled]:
+    data, names, limit = fixed.data, fixed.names(), method.longest_gap
+    blackout = np.concatenate([dark_rows(np.isnan(data[rows])) for rows in chunks(data)])
     never = "it was never measured, so only a model trained on it can fill it"
-    parts = [Unfilled(0, len(data), names[column], never) for column in plan.unknown]
-    known = sorted(set(plan.columns) - set(plan.unknown))
-    if not known:
+    stale = (
+        "it was never measured, and the other channels are far from the levels that the model "
+        "stored, so its own level is unknown; remove the offsets with --highpass, in training too"
+    )
+    parts = [Unfilled(0, len(data), names[column], never) for column in method.unknown]
+    if len(parts) == len(names):
         return parts
+    for column in np.flatnonzero(np.isnan(data[blackout.argmin()]) & ~blackout.all()).tolist():
+        if column not in method.unknown:
+            parts.append(Unfilled(0, len(data), names[column], stale))
 
     def span(rows: float) -> str:
         return f"{rows / fixed.rate:,.4g} s" if fixed.rate else f"{rows:,.0f} samples"
 
-    for start, stop in zip(*runs(np.isnan(data[:, known[0]])), strict=True):
+    for start, stop in zip(*runs(blackout), strict=True):
         reason = f"every channel is lost for {span(stop - start)}"
         if stop - start > limit:
             reason += f", and blackouts are filled up to {span(limit)} (see --max-gap)"

@@ -98,3 +98,22 @@ def test_any_recording_has_a_report(report, data):
 def test_the_time_axis(start, rate, rows, labels):
     recording = shmfast.Recording(np.zeros(1), rate, start=start and np.datetime64(start))
     assert [label for _, label in time_ticks(recording, rows, 5)] == labels
+
+
+def test_dropouts_sigma_and_draws_from_the_command(report, capsys):
+    data = TRUTH[:1500].copy()
+    data[300:400, 1] = -9999
+    page = report(
+        shmfast.Recording(data, 20), "--sigma", "sigma.npz", "--fill", "draw", "--seed", "3"
+    )
+    expected = shmfast.repair(shmfast.Recording(data, 20), fill="draw", seed=3)
+    assert np.array_equal(shmfast.read("out.npz").data, expected.data)
+    assert np.array_equal(shmfast.read("sigma.npz").data, expected.sigma)
+    assert "100 samples in 1 channel were dropouts" in capsys.readouterr().out
+    assert any(
+        a["d"].endswith("z") for _, a in page.tags if a.get("class") == "sigma" and a.get("d")
+    )
+
+    report(shmfast.Recording(data, 20), "--keep-flat")
+    assert np.array_equal(shmfast.read("out.npz").data, data)
+    assert main(["repair", "<i>.npz", "-o", "out.npz", "--sigma", "out.npz"]) != 0

@@ -4,13 +4,17 @@ import tracemalloc
 import numpy as np
 import pytest
 import threadpoolctl
+from scipy import signal
 
+from benchmarks.structures import earthquake, modes
 from shmfast import Recording, repair
 from shmfast.models.linear import fit_linear, regression
 from shmfast.models.linear.one_thread import one_thread
 from shmfast.models.linear.solver import Solver
+from shmfast.recordings import loss_patterns
 from shmfast.recordings.samples import interpolated
 
+from helpers import DATA
 from signals import PALISADEN, SPREAD, miss, mixed_loss, without
 from strategies import given, settings, st
 
@@ -64,6 +68,19 @@ def test_the_block_solver_equals_a_dense_one(channels, order, extra, share, seed
     expected = np.linalg.solve(q[lost][:, lost], -q[lost][:, ~lost] @ x[~lost])
     filled = Solver(whitening, channels).fill(without(x, lost).reshape(rows, channels))
     np.testing.assert_allclose(filled.ravel()[lost], expected, atol=1e-9)
+
+
+def test_variances_and_draws_are_those_of_the_dense_solution():
+    rng = np.random.default_rng(0)
+    solver = Solver(np.eye(12) + np.tril(rng.normal(0, 0.2, (12, 12))), 3)
+    lost = rng.random((90, 3)) < 0.6
+    units = np.eye(lost.size).reshape(-1, *lost.shape)
+    q = np.array([solver._times(unit, np.arange(90))[lost] for unit in units[lost.ravel()]])
+    expected = np.linalg.inv(q + 1e-3 * np.eye(len(q))).diagonal()
+    np.testing.assert_allclose(solver.variances(lost)[lost], expected)
+    recent = {}
+    draws = [solver.fill(without(0, lost), recent, rng)[lost] for _ in range(400)]
+    np.testing.assert_allclose(np.var(draws, axis=0), expected, rtol=0.3)
 
 
 def test_lagged_products_equal_their_definition():
@@ -166,6 +183,49 @@ def test_a_jump_in_one_channel_leaves_the_others_alone(plain):
     assert miss(fixed, TRUTH, others) < miss(plain, TRUTH, others) + 0.05
 
 
+def test_modes_far_below_the_rate_are_filled_as_well_as_after_resampling():
+    truth = modes(40_000, 8, [0.0007, 0.0014, 0.002, 0.0033])
+    lost = loss_patterns.gaps(np.random.default_rng(0), truth.shape, 2000, 40_000)
+    resampled = miss(alone(truth[::20], lost[::20]), truth[::20], lost[::20], 1)
+    assert miss(alone(truth, lost), truth, lost, 1) < 1.1 * resampled < 0.1
+
+
+def test_slow_modes_under_louder_quick_ones():
+    slow = modes(30_000, 6, [0.001, 0.002, 0.003])
+    truth = slow + 3 * modes(30_000, 6, np.linspace(0.03, 0.45, 8), noise=0.3, seed=1)
+    lost = loss_patterns.gaps(np.random.default_rng(0), truth.shape, 1250, 15_000)
+    missed = signal.sosfiltfilt(
+        signal.butter(4, 0.008, output="sos"), alone(truth, lost) - truth, 0
+    )
+    assert miss(missed, 0, lost, 1) < 0.25
+
+
+def test_an_earthquake_in_quiet_data_is_filled_as_well_as_when_cut_out():
+    event, rows = earthquake(2000, 6), slice(6000, 8000)
+    truth = 0.05 * np.random.default_rng(0).standard_normal((14_000, 6))
+    truth[rows] += event
+    lost = np.random.default_rng(1).random(truth.shape) < 0.1
+    fixed, cut_out = alone(truth, lost), alone(truth[rows], lost[rows])
+    errors = [miss(data, truth[rows], lost[rows], 1) for data in (fixed[rows], cut_out)]
+    assert errors[0] < 1.1 * errors[1]
+    assert miss(fixed[:6000], truth[:6000], lost[:6000], 0.05) < 1.05
+
+
+def test_a_model_of_quiet_noise_falls_back_to_a_line_in_an_earthquake():
+    model = fit_linear(Recording(0.05 * np.random.default_rng(0).standard_normal((2000, 6))))
+    truth = earthquake(2000, 6)
+    data = without(truth, lost := np.random.default_rng(1).random(truth.shape) < 0.1)
+    fixed = repair(Recording(data), model, estimate_error=False)
+    assert miss(fixed.data, truth, lost, 1) < 1.02 * miss(interpolated(data), truth, lost, 1)
+
+
+def test_a_model_that_has_it_backwards_falls_back_to_the_mean(linear):
+    truth, lost = 10 * TRUTH * [-1, 1, 1, 1, 1, 1], np.zeros(TRUTH.shape, bool)
+    lost[:, :1] = loss_patterns.gaps(np.random.default_rng(0), (len(TRUTH), 1), 60, 500)
+    fixed = repair(Recording(without(truth, lost)), linear, estimate_error=False)
+    assert miss(fixed.data, truth, lost) < 1.02 * miss(0, truth, lost)
+
+
 @pytest.mark.parametrize(
     "dead",
     [[np.s_[:3700, 2]], [np.s_[:2000, 0], np.s_[2000:, 2]], [np.s_[1::2, 0]]],
@@ -229,6 +289,7 @@ def test_odd_recordings_are_repaired_without_an_error(seed):
     assert np.array_equal(np.isfinite(fixed.data), ~lost | fixed.filled)
     assert bool(fixed.unfilled) >= np.isnan(fixed.data).any()
     assert np.isfinite(list(fixed.expected_error.values())).all()
+    assert np.isfinite(fixed.sigma[fixed.filled]).all()
 
 
 def test_several_recordings_are_matched_by_name():
@@ -266,3 +327,11 @@ def test_memory_beyond_the_recording_and_its_result_is_flat():
         beyond.append(tracemalloc.get_traced_memory()[1] - fixed.data.nbytes - fixed.filled.nbytes)
         tracemalloc.stop()
     assert beyond[1] < beyond[0] + 5e6
+
+
+def test_a_stored_model_with_slow_modes_still_opens_and_repairs():
+    truth, lost = modes(16_000, 2, [0.002])[:4000], np.zeros((4000, 2), bool)
+    lost[2000:2600, 0] = True
+    fixed = repair(Recording(without(truth, lost), 100), DATA / "linear_slow_v3.safetensors")
+    assert "slow modes" in fixed.method
+    assert miss(fixed.data, truth, lost, 1) < 0.07

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import shmfast
+from benchmarks.structures import modes
 from shmfast import Recording, repair
 from shmfast.models.linear import fit_linear
 from shmfast.recordings import loss_patterns
@@ -18,24 +19,6 @@ from strategies import given, settings, st
 
 NAMES = list("abcdef")
 TRUTH = PALISADEN[:3000]
-
-
-@pytest.fixture(scope="module")
-def models(palisaden, tmp_path_factory):
-    path = tmp_path_factory.mktemp("named") / "network"
-    shmfast.save(palisaden, path, NAMES, "g")
-    linear = fit_linear(Recording(PALISADEN[12000:], 20, NAMES, "g"))
-    return {"network": shmfast.load(path), "linear": linear, "none": None}
-
-
-@pytest.fixture(scope="module", params=["network", "linear"])
-def stored(request, models):
-    return models[request.param]
-
-
-@pytest.fixture(scope="module", params=["network", "linear", "none"])
-def any_model(request, models):
-    return models[request.param]
 
 
 def streamed(stream, data, cuts):
@@ -87,6 +70,53 @@ def test_a_channel_that_is_dead_at_the_start_and_has_moved_needs_a_preview(store
     assert miss(next(streamed(stream, data, [])), TRUTH, np.s_[:500, 1]) < 0.5
     stream.preview(data)
     np.testing.assert_array_equal(next(streamed(stream, data, [])), whole.data)
+
+
+def test_a_dead_channel_is_not_filled_around_a_level_that_the_others_have_left(stored):
+    data = TRUTH + 979
+    data[:, 1] = data[:2000, 4] = np.nan
+    fixed = repair(Recording(data), stored)
+    assert np.isnan(fixed.data[:, 1]).all()
+    assert np.isnan(fixed.sigma[:, 1]).all()
+    assert miss(fixed.data - 979, TRUTH, fixed.filled) < 0.6
+    assert "channel 2 stays lost" in fixed.summary()[-1]
+    assert "--highpass" in fixed.summary()[-1]
+    # A stream cannot know where the fifth channel will be found.
+    for cuts in ([], range(0, 3000, 29)):
+        result, filled = streamed(Stream(stored), data, cuts)
+        np.testing.assert_array_equal(result, data)
+        assert not filled.any()
+
+
+@pytest.mark.parametrize("jumping", [[2], range(6)], ids=["one channel", "all"])
+def test_jumps_of_an_offset_cost_nothing(any_model, jumping):
+    lost, steps = np.random.default_rng(0).random(TRUTH.shape) < 0.1, np.zeros(TRUTH.shape)
+    steps[700:, jumping], steps[2100:, jumping] = 100, -200
+    lost[699:701] = lost[2099:2101] = False
+    data = without(TRUTH + steps * SPREAD, lost)
+    fixed = repair(Recording(data), any_model)
+    level = repair(Recording(without(TRUTH, lost)), any_model, estimate_error=False)
+    error = miss(fixed.data - steps * SPREAD, TRUTH, lost)
+    assert error < 1.05 * miss(level.data, TRUTH, lost)
+    assert np.array_equal(fixed.data[~lost], data[~lost])
+    assert 0.6 < fixed.expected_error["3"].rms / SPREAD[2] / error < 1.5
+    if any_model:
+        assert np.array_equal(
+            next(streamed(Stream(any_model), data, range(0, 3000, 23))), fixed.data
+        )
+
+
+def test_slow_modes_in_a_stream(tmp_path):
+    truth = modes(24_000, 4, [0.002, 0.0035]) + 5
+    shmfast.save(fit_linear(Recording(truth[:16_000])), tmp_path / "model")
+    truth, lost = truth[16_000:], mixed_loss((8000, 4), seed=1)
+    lost[3000:3500, 1] = lost[:900, 2] = lost[6000:6200] = True
+    fixed = repair(Recording(without(truth, lost)), tmp_path / "model", estimate_error=False)
+    assert "slow modes" in fixed.method
+    assert miss(fixed.data, truth, lost, 1) < 0.15
+    for cuts in ([], range(0, 8000, 97)):
+        result, _ = streamed(Stream(tmp_path / "model"), without(truth, lost), cuts)
+        assert np.array_equal(result, fixed.data)
 
 
 def test_a_streams_memory_is_bounded(models):
@@ -210,36 +240,6 @@ def test_nothing_is_made_up_from_nothing(any_model):
     fixed = repair(Recording(np.full((10, 6), np.nan)), any_model)
     assert np.isnan(fixed.data).all()
     assert fixed.unfilled
-
-
-@pytest.mark.parametrize("kind", ["scattered", "dead", "one gap"])
-def test_the_expected_error_is_near_the_real_one(any_model, kind):
-    # Random phases keep the spectra and spread the gusts evenly, so every stretch is as hard.
-    phases = np.exp(2j * np.pi * np.random.default_rng(0).random((4001, 1)))
-    truth = np.fft.irfft(np.fft.rfft(PALISADEN[:8000], axis=0) * phases, axis=0)
-    lost = np.random.default_rng(0).random(truth.shape) < 0.2 * (kind == "scattered")
-    lost[5000 : {"dead": 8000, "one gap": 5400}.get(kind, 0), 3] = True
-    fixed = repair(Recording(without(truth, lost), channels=NAMES), any_model)
-    assert list(fixed.expected_error) == [NAMES[n] for n in np.flatnonzero(lost.any(axis=0))]
-    for name, expected in fixed.expected_error.items():
-        real = miss(fixed.data, truth, lost & (np.array(NAMES) == name))
-        assert 1 / 1.5 < expected.rms / SPREAD[NAMES.index(name)] / real < 1.5
-
-
-def test_the_expected_error_admits_that_noise_cannot_be_filled():
-    noise = np.random.default_rng(0).standard_normal((1500, 20))
-    fixed = repair(Recording(without(noise, mixed_loss(noise.shape))))
-    assert np.median([error.relative for error in fixed.expected_error.values()]) > 0.97
-
-
-def test_the_expected_error_grows_where_the_shaking_does():
-    truth, sizes = PALISADEN[:8000].copy(), []
-    truth[3000:4000] *= 30
-    for gap in (np.s_[1000:1200, 3], np.s_[3400:3600, 3]):
-        data = truth.copy()
-        data[gap] = np.nan
-        sizes.append(repair(Recording(data)).expected_error["4"].rms)
-    assert 10 < sizes[1] / sizes[0] < 90
 
 
 def test_an_earlier_repair_stays_marked():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,17 +32,25 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the longest loss of every channel at once to fill; default: while the fill is good",
     )
     add(
+        "--fill",
+        choices=["mean", "draw"],
+        default="mean",
+        help="the best estimate of each sample, or for fatigue, spectra and damping a random "
+        "signal with the right energy; default: mean",
+    )
+    add("--seed", type=int, default=0, help="picks the draw")
+    add("--sigma", metavar="FILE", help="also write each sample's standard error")
+    add(
         "--replace-faulty",
         type=options.names,
-        nargs="?",
-        const=[],
         metavar="CLASSES",
         help=f"rebuild measured samples with these faults: all, or any of {','.join(FAULTS[1:])}",
     )
     add("--hat", metavar="FILE", help="the model that finds faults; default: the one shipped")
     add("--report", metavar="FILE.html", help="also write a page that shows the repair")
     add("--backend", choices=list(PRECISIONS), default="cpu")
-    add("--precision", help="float32, or on a GPU float16")
+    precisions = sorted({name for names in PRECISIONS.values() for name in names})
+    add("--precision", choices=precisions, help="float32, or on a GPU float16")
     options.add_threads(parser)
     add = parser.add_argument_group("a folder in and a folder out").add_argument
     add("--format", choices=[suffix[1:] for suffix in formats.WRITERS], help="of the outputs")
@@ -53,6 +62,8 @@ def run(args: Namespace) -> None:
 
     if args.max_gap is not None and not args.max_gap >= 0:
         raise ValueError(f"--max-gap must be 0 or more seconds, not {args.max_gap:g}")
+    if args.seed < 0:
+        raise ValueError(f"--seed must be 0 or more, not {args.seed}")
     if args.model is None and (args.backend != "cpu" or args.precision not in (None, "float32")):
         raise ValueError("--backend and --precision are for a network; give it with --model")
     job = Job(
@@ -64,11 +75,15 @@ def run(args: Namespace) -> None:
         args.backend,
         args.precision,
         args.threads,
+        args.fill,
+        args.seed,
     )
     if args.report is not None and Path(args.report).suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{args.report}: the report is a page, so its name must end in .html")
     names_file = Path(args.output).suffix.lower() in formats.WRITERS
     if len(args.inputs) == 1 and os.path.isdir(args.inputs[0]) and not names_file:
+        if args.sigma:
+            raise ValueError("--sigma is for one recording, not for a folder of outputs")
         _repair_folder(job, args)
     elif args.format or args.scheduler:
         raise ValueError("--format and --scheduler are for one folder in and a folder out")
@@ -88,9 +103,16 @@ def _faults(asked: list[str] | None) -> tuple[str, ...]:
 def _repair_recording(job: Job, args: Namespace) -> None:
     from shmfast.jobs.repair_file import Repairer
 
-    for path in [*formats.written_paths(args.output), *filter(None, [args.report])]:
+    written = [
+        path for out in (args.output, args.sigma) if out for path in formats.written_paths(out)
+    ]
+    if len({Path(path).resolve() for path in written}) < len(written):
+        raise ValueError("--sigma and --output would write the same file; choose another name")
+    for path in [*written, *filter(None, [args.report])]:
         options.check_output(path, [*args.inputs, *filter(None, [args.model, args.hat])])
     outcome = Repairer(job).run(args.inputs, args.output, diagnosing=bool(args.report))
+    if args.sigma:
+        formats.write(replace(outcome.after, data=outcome.after.sigma, filled=None), args.sigma)
     if args.report:
         from shmfast.jobs.report import write_repair_report
 

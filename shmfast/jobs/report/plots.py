@@ -41,7 +41,7 @@ class Frame(NamedTuple):
 
     def line(self, x: Values, y: Values, style: str) -> Markup:
         """Through points placed from 0 to 1, and broken where `y` is NaN."""
-        points = [f"{a:.1f} {b:.1f}" for a, b in zip(self.x(x), self.y(y), strict=True)]
+        points = self._points(x, y)
         parts = zip(*runs(np.isfinite(y)), strict=True)
         # A path of no length still shows as a dot.
         return tag(
@@ -59,6 +59,16 @@ class Frame(NamedTuple):
             if math.isfinite(a)
         ]
         return tag("path", d="".join(bars), class_=f"band {style}", stroke_width=step * 1.1)
+
+    def area(self, x: Values, low: Values, high: Values, style: str) -> Markup:
+        """Between two curves placed as for `line`, and broken where they are NaN."""
+        under, over = (self._points(x, y) for y in (low, high))
+        parts = zip(*runs(np.isfinite(low)), strict=True)
+        outlines = (" ".join(under[a:b] + over[a:b][::-1]) for a, b in parts)
+        return tag("path", d="".join(f"M{outline}z" for outline in outlines), class_=style)
+
+    def _points(self, x: Values, y: Values) -> list[str]:
+        return [f"{a:.1f} {b:.1f}" for a, b in zip(self.x(x), self.y(y), strict=True)]
 
     def drawn(self, title: str, x_ticks: AxisLabels, y_ticks: AxisLabels, *marks: object) -> Markup:
         grid = [f"M{self.x(x):.1f} {self.y(0):.1f}V{self.y(1):.1f}" for x, _ in x_ticks]

@@ -44,9 +44,14 @@ def write_repair_report(path: PathLike, outcome: Outcome, sources: Sequence[str]
     assert after.filled is not None
     samples, width = after.data.shape
     starts = cell_starts(samples, _MAP_CELLS)
+    was_filled = after.filled
+
+    def still_lost(rows: slice) -> Values:
+        return np.isnan(after.sigma[rows]) & ~was_filled[rows]
+
     filled, lost = (
         np.stack([marks(rows).sum(axis=0) for rows in map(slice, starts, [*starts[1:], samples])])
-        for marks in (after.filled.__getitem__, lambda rows: np.isnan(after.data[rows]))
+        for marks in (after.filled.__getitem__, still_lost)
     )
     flagged = {verdict.channel for verdict in outcome.verdicts if verdict.faulty}
     facts = [
@@ -69,7 +74,7 @@ def write_repair_report(path: PathLike, outcome: Outcome, sources: Sequence[str]
         f"Repair of {listed(sources, 2)}",
         tag("p", f"{', '.join(facts)}. Method: {after.method}.", class_="aside"),
         figures(headline),
-        (tag("p", f"{note[0].upper()}{note[1:]}.") for note in outcome.notes),
+        (tag("p", f"{note[0].upper()}{note[1:]}.") for note in outcome.notes + after.notes()),
         _map(outcome, {"filled": filled / sizes, "lost": lost / sizes}),
         _channels(outcome, filled.sum(axis=0), lost.sum(axis=0)),
         _still_lost(outcome),
@@ -185,9 +190,9 @@ def _signals(outcome: Outcome, filled: Values) -> Markup:
         )
         for column in sorted(most_filled[:_MOST_PLOTTED].tolist())
     )
-    keys = {"measured": "before", "filled": "after"}
-    if any(note.startswith("replaced") for note in outcome.notes):
-        keys["fault"] = "measured, but replaced as faulty"
+    keys = {"measured": "before", "filled": "after", "sigma": "two standard errors"}
+    if outcome.after.dropouts or any(note.startswith("replaced") for note in outcome.notes):
+        keys["fault"] = "recorded, but replaced as a fault or a dropout"
     aside = "In the spectrum before the repair, lost samples stand at the channel's mean."
     if len(names) > _MOST_PLOTTED:
         aside += f" Only the {_MOST_PLOTTED} channels with the most fills are drawn."

@@ -9,6 +9,7 @@ from shmfast.jobs.report.plots import WIDTH, AxisLabels, Frame, Values, number_t
 from shmfast.jobs.report.times import time_ticks
 from shmfast.recordings.recording import Recording
 from shmfast.recordings.samples import runs
+from shmfast.repairing.repaired import Repaired
 
 _BARS = 512
 _CLOSE_ROWS = 120, 400  # the fewest and the most
@@ -16,17 +17,22 @@ _SPECTRUM_ROWS = 1024
 _DECADES = 8
 
 
-def channel_plots(before: Recording, after: Recording, column: int) -> Markup:
+def channel_plots(before: Recording, after: Repaired, column: int) -> Markup:
     assert after.filled is not None
     old, new = (r.data[:, column].astype(np.float64) for r in (before, after))
+    filled, sigma = after.filled[:, column], after.sigma[:, column]
+    # A dropout that kept its recorded value is still no measurement.
+    unfilled = np.isnan(sigma) & ~filled
+    old[unfilled] = new[unfilled] = np.nan
     if np.isnan(new).all():
         return tag("p", "Nothing was measured, and nothing was filled.")
-    filled = after.filled[:, column]
     measured, faulty = np.where(filled, np.nan, old), np.where(filled & (old != new), old, np.nan)
     curves = {"fault": faulty, "filled": new, "measured": measured}
     unit = f" ({after.units[column]})" if after.units and after.units[column] else ""
-    pair = _close_look(after, curves, filled, unit), _spectra(old, new, after.rate)
-    return tag("div", _whole(after, curves, unit), tag("div", pair, class_="pair"))
+    doubt = {"low": new - 2 * sigma, "high": new + 2 * sigma}
+    old = measured if after.names()[column] in after.dropouts else old
+    pair = _close_look(after, curves | doubt, filled, unit), _spectra(old, new, after.rate)
+    return tag("div", _whole(after, curves, doubt, unit), tag("div", pair, class_="pair"))
 
 
 def cell_starts(rows: int, most: int) -> Values:
@@ -35,7 +41,8 @@ def cell_starts(rows: int, most: int) -> Values:
 
 def _placed(curves: dict[str, Values]) -> tuple[dict[str, Values], AxisLabels]:
     """The curves from 0 to 1, and their axis. A fault may be far too large to share it."""
-    known = curves["filled"][np.isfinite(curves["filled"])]
+    known = np.concatenate([curves[style].ravel() for style in curves if style != "fault"])
+    known = known[np.isfinite(known)]
     low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)
     margin = 0.06 * (high - low) or abs(high) or 1.0
     low, high = low - margin, high + margin
@@ -44,14 +51,19 @@ def _placed(curves: dict[str, Values]) -> tuple[dict[str, Values], AxisLabels]:
     return placed, number_ticks(low, high, 5)
 
 
-def _whole(recording: Recording, curves: dict[str, Values], unit: str) -> Markup:
+def _whole(
+    recording: Recording, curves: dict[str, Values], doubt: dict[str, Values], unit: str
+) -> Markup:
     frame, rows = Frame(WIDTH, 150), slice(0, len(recording.data))
     starts = cell_starts(rows.stop, _BARS)
     extremes = {
         style: np.stack([np.fmin.reduceat(curve, starts), np.fmax.reduceat(curve, starts)])
         for style, curve in curves.items()
     }
-    placed, ticks = _placed(extremes)
+    sigma = np.stack(
+        [np.fmin.reduceat(doubt["low"], starts), np.fmax.reduceat(doubt["high"], starts)]
+    )
+    placed, ticks = _placed({"sigma": sigma} | extremes)
     bands = (frame.band(low, high, style) for style, (low, high) in placed.items())
     return frame.drawn(f"The whole recording{unit}", time_ticks(recording, rows, 10), ticks, bands)
 
@@ -69,10 +81,12 @@ def _close_look(
     rows, frame = slice(first, first + size), Frame(WIDTH // 2, 200)
     placed, ticks = _placed({style: curve[rows] for style, curve in curves.items()})
     # The fill is drawn only where there is one, and on to the measured sample at each end.
-    placed["filled"][np.convolve(filled[rows], np.ones(3))[1:-1] == 0] = np.nan
+    for style in ("filled", "low"):
+        placed[style][np.convolve(filled[rows], np.ones(3))[1:-1] == 0] = np.nan
+    band = frame.area(np.arange(size) / size, placed.pop("low"), placed.pop("high"), "sigma")
     title = "The start of the longest fill" if length > size * 3 // 4 else title
     lines = (frame.line(np.arange(size) / size, y, style) for style, y in placed.items())
-    return frame.drawn(title + unit, time_ticks(recording, rows, 5), ticks, lines)
+    return frame.drawn(title + unit, time_ticks(recording, rows, 5), ticks, band, lines)
 
 
 def _spectra(old: Values, new: Values, rate: float | None) -> Markup | None:

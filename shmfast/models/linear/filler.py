@@ -7,17 +7,34 @@ from collections.abc import Sequence
 import numpy as np
 
 from shmfast.models.linear.baseline import Anchor, Baseline, anchor_after
+from shmfast.models.linear.coarse import WithSlowModes, block_means
+from shmfast.models.linear.fallback import checked_fill
 from shmfast.models.linear.one_thread import one_thread
 from shmfast.models.linear.outliers import excursions, without_spikes
-from shmfast.models.linear.parameters import Parameters
+from shmfast.models.linear.parameters import Level, Parameters
+from shmfast.models.linear.posterior import Posterior
 from shmfast.models.linear.proportions import Proportions
 from shmfast.models.linear.solver import Factors, Solver
+from shmfast.models.repair_model import ErrorModel, Filler
 from shmfast.recordings.samples import Doubles, Mask, Samples, dark_rows, interpolated, mean, runs
 
 _SHORTEST_HOP = 256
 # Over the loudest measured sample of the window, in any channel.
 _LOUDEST_FILL = 3.0
 _KNOWN_HOP_VALUES = 1 << 15
+
+
+def filler_of(levels: Sequence[Level], longest_gap: float, known: Samples | None = None) -> Filler:
+    """`known` is the signal to fill, if it is all at hand, for its baseline."""
+    (model, factor), baseline = levels[0], None
+    if known is not None:
+        baseline = Baseline(known, model.spacing, Anchor.guess(model.offsets), model.scales)
+    fine = LinearFiller(model, longest_gap, baseline)
+    if factor == 1:
+        return fine
+    means = None if known is None else block_means(known, factor)
+    coarse = filler_of(levels[1:], float(np.ceil(longest_gap / factor)) + 2, means)
+    return WithSlowModes(fine, coarse, factor, Posterior(levels))
 
 
 class LinearFiller:
@@ -33,12 +50,16 @@ class LinearFiller:
     trial_rows = 2048
 
     def __init__(
-        self, model: Parameters, longest_gap: float, baseline: Baseline | None = None
+        self,
+        model: Parameters,
+        longest_gap: float,
+        baseline: Baseline | None = None,
     ) -> None:
         self._model, self._known_baseline = model, baseline
         self.channels, self.longest_gap = model.sensors, longest_gap
         self.name = f"linear, order {model.order}"
         self.usual = model.usual
+        self.errors: ErrorModel | None = Posterior([Level(model)])
 
         def whole_spacings(rows: int) -> int:
             return -(-rows // model.spacing) * model.spacing
@@ -143,8 +164,13 @@ class LinearFiller:
             skipped = len(self._settled) + int(alive.argmax()) if alive.any() else len(rows)
         scaled, outlying = scaled[skipped:], excursions(scaled[skipped:])
         trusted = np.where(outlying, np.nan, scaled)
-        filled = fill_between_blackouts(
-            self._model.solver, trusted, self._recent, self._longest_gap, self._ends
+        solver = self._model.solver
+        filled = checked_fill(
+            solver,
+            trusted,
+            lambda x: fill_between_blackouts(
+                solver, x, self._recent, self._longest_gap, self._ends
+            ),
         )
         # A channel's own lost samples do follow its excursion.
         jumped = np.flatnonzero(outlying.any(axis=0))

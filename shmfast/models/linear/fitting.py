@@ -12,15 +12,11 @@ from shmfast.models.linear.baseline import Anchor, Baseline, choose_spacing
 from shmfast.models.linear.excerpts import Signal, choose_excerpts, rarity
 from shmfast.models.linear.filler import fill_between_blackouts
 from shmfast.models.linear.first_guess import first_guess
-from shmfast.models.linear.model import LinearModel
 from shmfast.models.linear.one_thread import one_thread
 from shmfast.models.linear.outliers import excursions, quick_variances, without_spikes
-from shmfast.models.linear.parameters import LONGEST_GAP, MOST_CHANNELS
+from shmfast.models.linear.parameters import LONGEST_GAP, MOST_CHANNELS, Parameters
 from shmfast.models.linear.solver import Factors, Solver
-from shmfast.models.metadata import Metadata
-from shmfast.models.provenance import seen
-from shmfast.recordings.dropouts import repeat_shares, without_dropouts
-from shmfast.recordings.recording import Recording
+from shmfast.recordings.dropouts import repeat_shares
 from shmfast.recordings.samples import (
     Doubles,
     Mask,
@@ -39,43 +35,18 @@ _STEP = 64
 _ROUNDS = ((30, 1 / 8), (10, 1 / 4), (3, 1 / 2), (1, 1), (0, 1))
 # Longer blackouts are left out of the fit: they tell nothing, and are costly to fill.
 _BRIDGED = 16
+_MOSTLY = 0.75
 # Lost samples solved at once, which take some kilobytes each.
 _FILLED_VALUES = 1 << 15
 # A blackout is worth filling while this share of its power, at most, is missed.
 _MISSED = 0.85
 
 
-def fit_recordings(recordings: Sequence[Recording], keep_flat: bool) -> LinearModel:
-    if not recordings:
-        raise ValueError("there is no recording to fit on")
-    first = recordings[0]
-    known = first.data.shape[1], first.channels, first.units, first.rate
-    sources = [Signal(r.data, r.aligned_columns(*known, "the first recording")) for r in recordings]
-    if not keep_flat:
-        sources = _without_dropouts(sources)
-    fit = Fit(sources, first.rate)
-    if not fit.measured.all():
-        name = first.names()[int(fit.measured.argmin())]
-        raise ValueError(f"channel {name!r} has no measured samples to learn from")
-    return replace(fit.model, metadata=Metadata().updated(*known, None, map(seen, recordings)))
-
-
-def _without_dropouts(sources: Sequence[Signal]) -> list[Signal]:
-    """A channel that is flat in every source stays, and is learnt as a constant."""
-    cleaned = [Signal(without_dropouts(data), columns) for data, columns in sources]
-    left = np.any([np.isfinite(data).any(axis=0)[columns] for data, columns in cleaned], axis=0)
-    for (data, columns), source in zip(cleaned, sources, strict=True):
-        if data is not source.data:
-            flat = np.asarray(columns)[~left]
-            data[:, flat] = source.data[:, flat]
-    return cleaned
-
-
 class Fit:
     """A model, with what it was fitted on, so that some of that can be left out again."""
 
     @one_thread()
-    def __init__(self, sources: Sequence[Signal], rate: float | None) -> None:
+    def __init__(self, sources: Sequence[Signal], rate: float | None, longest_gap: int) -> None:
         channels = len(sources[0].columns)
         if channels > MOST_CHANNELS:
             raise ValueError(
@@ -96,8 +67,8 @@ class Fit:
         scales = _scales(vibrations, baselines)
         # A dropped packet is always filled, and its expected error says how well.
         packet = max(32, round(rate or 0))
-        affordable = min(_FILLED_VALUES // channels, LONGEST_GAP)
-        self.model = LinearModel(np.empty((0, 0)), offsets, 0 * scales, spacing, LONGEST_GAP)
+        affordable = min(_FILLED_VALUES // channels, longest_gap)
+        self.model = Parameters(np.empty((0, 0)), offsets, 0 * scales, spacing, longest_gap)
         if not scales.any():
             return
 
@@ -119,10 +90,10 @@ class Fit:
             self._covariance(self._products), self._channels, self._choice
         )
         longest_gap = min(max(packet, self._useful_gap(whitening, damaged)), affordable)
-        self.model = LinearModel(whitening, offsets, scales, spacing, longest_gap, repeats)
+        self.model = Parameters(whitening, offsets, scales, spacing, longest_gap, repeats)
 
     @one_thread()
-    def without(self, rows: slice) -> LinearModel:
+    def without(self, rows: slice) -> Parameters:
         """The model had these rows of the only source not been fitted on."""
         if not self.model.order:
             return self.model
@@ -148,8 +119,11 @@ class Fit:
     def _alternate(self, damaged: Doubles, dark: Mask) -> None:
         lags, lost = self._lags, np.isnan(damaged)
         # From here on, t stands for the rows t to t + lags.
-        passed = np.concatenate([[0], dark.cumsum()])
-        usable = passed[lags + 1 :] == passed[: -lags - 1]
+        usable = _clear_of(dark, lags)
+        # A model would learn its own fill of a gap, so it does without those rows if they are few.
+        whole = _clear_of(run_lengths(lost).max(axis=1) > _BRIDGED, lags)
+        if whole.sum() >= _MOSTLY * usable.sum():
+            usable = whole
         spans = [damaged[t : t + _STEP + lags] for t in range(0, len(usable), _STEP)]
         power = np.nan_to_num([mean(span**2, axis=None) for span in spans])
         # Loud stretches count for no more than quiet ones, so a spike or a jolt does not rule.
@@ -196,6 +170,12 @@ class Fit:
             if not missed < _MISSED * power or np.abs(forecast).max() > 1e9:
                 return 2 * ahead
         return LONGEST_GAP
+
+
+def _clear_of(marked: Mask, lags: int) -> Mask:
+    """For each t, whether none of the rows t to t + lags is marked."""
+    passed = np.concatenate([[0], marked.cumsum()])
+    return np.asarray(passed[lags + 1 :] == passed[: -lags - 1])
 
 
 def _scales(vibrations: Sequence[Doubles], baselines: Sequence[Baseline]) -> Doubles:

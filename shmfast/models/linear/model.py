@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from shmfast.base.arguments import whole_number
 from shmfast.base.errors import SelfCheckError
-from shmfast.models.linear.parameters import Parameters
+from shmfast.models.linear.parameters import LARGEST_FACTOR, Level, Parameters, longest_blackout
 from shmfast.models.metadata import Metadata, Seen
 from shmfast.models.model import Tensors
 from shmfast.models.repair_model import Filler
@@ -24,12 +25,28 @@ class LinearModel(Parameters):
 
     kind: ClassVar[str] = "linear"
 
+    # For modes far below the rate: how many rows make a mean, and the levels that fill those.
+    factor: int = 1
+    coarser: tuple[Level, ...] = ()
     metadata: Metadata = field(default_factory=Metadata)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.metadata.scaling is not None:
             raise ValueError("a linear model scales its own input, and takes no scaling")
+        for n, (parameters, factor) in enumerate(self.levels, 1):
+            whole_number("a level's channels", parameters.sensors, self.sensors, self.sensors)
+            is_last = n == len(self.levels)
+            whole_number("a level's factor", factor, 2 - is_last, 1 if is_last else LARGEST_FACTOR)
+
+    @property
+    def levels(self) -> list[Level]:
+        return [Level(self, self.factor), *self.coarser]
+
+    @property
+    def longest_blackout(self) -> int:
+        """In rows, the longest that is filled by default."""
+        return longest_blackout(self.levels)
 
     @property
     def channels(self) -> tuple[str, ...] | None:
@@ -48,9 +65,9 @@ class LinearModel(Parameters):
         return self.metadata.trained_on
 
     def filler(self, longest_gap: float | None = None) -> Filler:
-        from shmfast.models.linear.filler import LinearFiller  # SciPy is slow to import
+        from shmfast.models.linear.filler import filler_of  # SciPy is slow to import
 
-        return LinearFiller(self, self.longest_gap if longest_gap is None else longest_gap)
+        return filler_of(self.levels, self.longest_blackout if longest_gap is None else longest_gap)
 
     @property
     def stored(self) -> LinearModel:
@@ -58,25 +75,41 @@ class LinearModel(Parameters):
 
     @property
     def format_version(self) -> int:
-        return max(2, self.metadata.format_version)
+        return max(3 if self.coarser else 2, self.metadata.format_version)
 
     def description(self) -> dict[str, Any]:
         """All but the arrays, for JSON."""
-        sizes = {name: getattr(self, name) for name in _SIZES}
+        sizes = _sizes(self)
+        if self.coarser:
+            sizes["factor"] = self.factor
+            sizes["coarser"] = [_sizes(part) | {"factor": factor} for part, factor in self.coarser]
         return {"kind": self.kind, "architecture": sizes} | self.metadata.description()
 
     def tensors(self) -> Tensors:
-        return {name: part for name in _TENSORS if (part := getattr(self, name)) is not None}
+        parts = {"": self} | {f"coarser.{n}.": part for n, (part, _) in enumerate(self.coarser)}
+        return {
+            prefix + name: tensor
+            for prefix, part in parts.items()
+            for name in _TENSORS
+            if (tensor := getattr(part, name)) is not None
+        }
 
     @classmethod
     def from_stored(
         cls, description: dict[str, Any], tensors: Tensors, test: SelfTest
     ) -> LinearModel:
+        def fields(sizes: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+            arrays = {name: tensors[prefix + name] for name in _TENSORS if prefix + name in tensors}
+            return arrays | {name: sizes[name] for name in ("spacing", "longest_gap")}
+
         sizes = description["architecture"]
         model = cls(
-            **{name: tensors[name] for name in _TENSORS if name in tensors},
-            spacing=sizes["spacing"],
-            longest_gap=sizes["longest_gap"],
+            **fields(sizes),
+            factor=sizes.get("factor", 1),
+            coarser=tuple(
+                Level(Parameters(**fields(part, f"coarser.{n}.")), part["factor"])
+                for n, part in enumerate(sizes.get("coarser", ()))
+            ),
             metadata=Metadata.described(description, len(tensors["offsets"])),
         )
         model.check(test)
@@ -101,3 +134,7 @@ class LinearModel(Parameters):
 
     def __repr__(self) -> str:
         return f"<shmfast.LinearModel: {self.sensors} channels, order {self.order}>"
+
+
+def _sizes(parameters: Parameters) -> dict[str, Any]:
+    return {name: getattr(parameters, name) for name in _SIZES}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 MOST_CHANNELS = 512
 LONGEST_GAP = 1024
+LARGEST_FACTOR = 32
 SPACINGS = tuple(32 << n for n in range(8))
 
 
@@ -69,3 +71,17 @@ class Parameters:
         from shmfast.models.linear.solver import Solver  # SciPy is slow to import
 
         return Solver(self.whitening, len(self.whitening) // (self.order + 1))
+
+
+class Level(NamedTuple):
+    """One rate at which a model works. The next level fills the means of `factor` of its rows."""
+
+    parameters: Parameters
+    factor: int = 1  # 1 for the last
+
+
+def longest_blackout(levels: Sequence[Level]) -> int:
+    """In rows of the first level, the longest that any level's fill is good for."""
+    if not levels:
+        return 0
+    return max(levels[0].parameters.longest_gap, levels[0].factor * longest_blackout(levels[1:]))

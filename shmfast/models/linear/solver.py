@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import blas, lapack
 
 from shmfast.models.linear.one_thread import one_thread
-from shmfast.recordings.samples import BLOCK_VALUES, Doubles, Indices
+from shmfast.recordings.samples import BLOCK_VALUES, Doubles, Indices, Mask
 
 # A weak pull towards the baseline, so that no fill runs away even if the model is unstable.
 _PULL = 1e-3
@@ -56,25 +56,56 @@ class Solver:
         self._head = first.T @ first - earlier[channels:, channels:]
 
     @one_thread()
-    def fill(self, window: Doubles, recent: Factors | None = None) -> Doubles:
-        """A copy of (samples, channels) with no NaN left.
+    def fill(
+        self, window: Doubles, recent: Factors | None = None, rng: np.random.Generator | None = None
+    ) -> Doubles:
+        """A copy of (samples, channels) with no NaN left: the likeliest, or with `rng` a draw.
 
         `recent` keeps the last factorisation: a dead sensor gives window after window the same.
         """
         lost = np.isnan(window)
         filled = np.where(lost, 0.0, window)
-        if not lost.any() or lost.all():
+        if not lost.any() or (lost.all() and rng is None):
             return filled
         if (short := self.order - len(window)) > 0:
             padded = np.pad(window, ((0, short), (0, 0)), constant_values=np.nan)
-            return self.fill(padded)[: len(window)]
+            return self.fill(padded, rng=rng)[: len(window)]
+        pull = -self._times(filled, np.flatnonzero(lost.any(axis=1)))[lost]
+        noise = 0 if rng is None else rng.standard_normal(len(pull))
+        filled[lost] = _solve(self._factors(lost, recent), pull, noise)
+        return filled
+
+    @one_thread()
+    def variances(self, lost: Mask, recent: Factors | None = None) -> Doubles:
+        """Of the errors of `fill`: the diagonal of the inverse, a block at a time from the last."""
+        padded = np.pad(lost, ((0, max(self.order - len(lost), 0)), (0, 0)), constant_values=True)
+        found, later = np.empty(np.count_nonzero(padded)), np.empty((0, 0))
+        for unknowns, diagonal, coupling in reversed(self._factors(padded, recent)):
+            inverse = np.tril(lapack.dtrtri(diagonal, lower=True)[0])
+            joined = inverse[len(inverse) - len(later) :]
+            covariance = inverse.T @ inverse + joined.T @ later @ joined
+            found[unknowns], later = covariance.diagonal(), later[:0, :0]
+            if coupling is not None:
+                later = coupling.T @ covariance[: len(coupling), : len(coupling)] @ coupling
+        variances = np.zeros(padded.shape)
+        variances[padded] = found
+        return variances[: len(lost)]
+
+    @one_thread()
+    def errors_if_hidden(self, filled: Doubles, rows: Indices) -> tuple[Doubles, Doubles]:
+        """What a fill would miss of each sample in those rows, had it alone been lost.
+
+        With it comes the variance that the model expects of that, for each channel.
+        """
+        variances = 1 / self._stencil[self.order * self.channels :].diagonal()
+        return self._times(filled, rows)[rows] * variances, variances
+
+    def _factors(self, lost: Mask, recent: Factors | None) -> list[_Block]:
         recent, pattern = {} if recent is None else recent, lost.tobytes()
         if pattern not in recent:
             recent.clear()
-            recent[pattern] = self._factorise(np.flatnonzero(lost), len(window))
-        pull = -self._times(filled, np.flatnonzero(lost.any(axis=1)))[lost]
-        filled[lost] = _solve(recent[pattern], pull)
-        return filled
+            recent[pattern] = self._factorise(np.flatnonzero(lost), len(lost))
+        return recent[pattern]
 
     def _times(self, x: Doubles, rows: Indices) -> Doubles:
         """Qx, at `rows` only."""
@@ -135,13 +166,14 @@ class Solver:
         return blocks
 
 
-def _solve(blocks: list[_Block], x: Doubles) -> Doubles:
-    """Solve LL'y = x in place."""
+def _solve(blocks: list[_Block], x: Doubles, noise: Doubles | int) -> Doubles:
+    """Solve LL'y = x + L noise in place. With white noise, y varies as the lost samples do."""
     for unknowns, diagonal, coupling in blocks:
         if coupling is not None:
             start, (below, left) = unknowns.start, coupling.shape
             x[start : start + below] -= coupling @ x[start - left : start]
         x[unknowns] = blas.dtrsv(diagonal, x[unknowns], lower=True)
+    x += noise
     for unknowns, diagonal, coupling in reversed(blocks):
         x[unknowns] = blas.dtrsv(diagonal, x[unknowns], lower=True, trans=True)
         if coupling is not None:

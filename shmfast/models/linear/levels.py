@@ -1,0 +1,130 @@
+"""Chooses and fits a model's levels: the rows themselves, and block means for slow modes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields
+
+import numpy as np
+
+from shmfast.models.linear.coarse import block_means
+from shmfast.models.linear.excerpts import Signal
+from shmfast.models.linear.fitting import Fit
+from shmfast.models.linear.model import LinearModel
+from shmfast.models.linear.parameters import LARGEST_FACTOR, LONGEST_GAP, Level, Parameters
+from shmfast.models.metadata import Metadata
+from shmfast.models.provenance import seen
+from shmfast.recordings.dropouts import without_dropouts
+from shmfast.recordings.jumps import without_jumps
+from shmfast.recordings.recording import Recording
+from shmfast.recordings.samples import Doubles, Samples, chunks, in_blocks, mean, measured_counts
+
+# Means are needed for a mode with a period of this many rows, and then serve those down to half.
+_SLOW_PERIOD = 400
+# A peak of the spectrum is a mode if it stands this far above the valleys on both sides.
+_PROMINENCE = 4.0
+# The fewest means to fit a level on.
+_ENOUGH_MEANS = 256
+# A stream waits for twice this many means.
+_LONGEST_IN_MEANS = 128
+_SEGMENT, _FEWEST_SEGMENTS, _MOST_VALUES = 256, 4, 1 << 22
+
+
+def fit_recordings(recordings: Sequence[Recording], keep_flat: bool) -> LinearModel:
+    if not recordings:
+        raise ValueError("there is no recording to fit on")
+    first = recordings[0]
+    known = first.data.shape[1], first.channels, first.units, first.rate
+    sources = [Signal(r.data, r.aligned_columns(*known, "the first recording")) for r in recordings]
+    sources = sources if keep_flat else _without_dropouts(sources)
+    sources = [Signal(without_jumps(data)[0], columns) for data, columns in sources]
+    fit = LevelFit(sources, first.rate)
+    if not fit.measured.all():
+        name = first.names()[int(fit.measured.argmin())]
+        raise ValueError(f"channel {name!r} has no measured samples to learn from")
+    (own, factor), *coarser = fit.levels()
+    metadata = Metadata().updated(*known, None, map(seen, recordings))
+    numbers = {field.name: getattr(own, field.name) for field in fields(Parameters)}
+    return LinearModel(**numbers, factor=factor, coarser=tuple(coarser), metadata=metadata)
+
+
+def _without_dropouts(sources: Sequence[Signal]) -> list[Signal]:
+    """A channel that is flat in every source stays, and is learnt as a constant."""
+    cleaned = [Signal(without_dropouts(data), columns) for data, columns in sources]
+    left = np.sum([measured_counts(d, len(d))[0, columns] for d, columns in cleaned], axis=0)
+    for (data, columns), source in zip(cleaned, sources, strict=True):
+        if data is not source.data:
+            flat = np.asarray(columns)[left == 0]
+            data[:, flat] = source.data[:, flat]
+    return cleaned
+
+
+class LevelFit:
+    """A fit on the rows and, where they have slow modes, one on their means, and so on.
+
+    `for_own_gaps` says that it will fill only these sources, whose gaps may all be short.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Signal],
+        rate: float | None,
+        for_own_gaps: bool = False,
+        longest_gap: int = LONGEST_GAP,
+    ) -> None:
+        self._fit, self._coarser = Fit(sources, rate, longest_gap), None
+        self.measured, self._factor = self._fit.measured, 1
+        if not for_own_gaps or any(_has_long_gaps(source.data) for source in sources):
+            self._factor = _choose_factor(sources)
+        if (factor := self._factor) > 1:
+            means = [Signal(block_means(data, factor), columns) for data, columns in sources]
+            self._coarser = LevelFit(means, rate and rate / factor, for_own_gaps, _LONGEST_IN_MEANS)
+
+    def levels(self, without: slice = slice(0, 0)) -> list[Level]:
+        """From fine to coarse, had those rows of the only source not been fitted on."""
+        own = Level(self._fit.without(without), self._factor)
+        means = slice(without.start // self._factor, -(-without.stop // self._factor))
+        return [own, *self._coarser.levels(means)] if self._coarser else [own]
+
+
+def _has_long_gaps(data: Samples) -> bool:
+    """Besides channels that are lost throughout, which stay so."""
+    counts = measured_counts(data, _SLOW_PERIOD // 8)[:-1]
+    return bool(((counts == 0) & counts.any(axis=0)).any())
+
+
+def _choose_factor(sources: Sequence[Signal]) -> int:
+    """How many rows to average so that slow modes become quick, or 1 if there are none."""
+    data, columns = max(sources, key=lambda source: len(source.data))
+    rows, periods = sum(len(source.data) for source in sources), []
+    # Each pass looks at eight times slower modes than the last, in means of eight rows.
+    means, stride = data[: _MOST_VALUES // len(columns)], 1
+    while len(means := _plain_means(means, 8)) >= _SEGMENT:
+        stride *= 8
+        periods += [stride * period for period in _peak_periods(means)]
+    if max(periods, default=0) < _SLOW_PERIOD:
+        return 1
+    slow = [period for period in periods if period >= _SLOW_PERIOD / 2]
+    # The quickest of them keeps at least twelve means to a period.
+    factor = int(min(min(slow) / 12, LARGEST_FACTOR, rows / _ENOUGH_MEANS))
+    return factor if factor >= 8 else 1
+
+
+def _plain_means(data: Samples, length: int) -> Doubles:
+    return np.concatenate([mean(in_blocks(data[r], length), axis=1) for r in chunks(data, length)])
+
+
+def _peak_periods(data: Doubles) -> list[float]:
+    """In rows, of the peaks of the channels' joint spectrum."""
+    length = min(_SEGMENT, len(data) // _FEWEST_SEGMENTS)
+    starts = np.arange(0, len(data) - length + 1, length // 2)
+    segments = data[starts[:: len(starts) // 64 + 1, None] + np.arange(length)]
+    segments = np.nan_to_num(segments - mean(segments, axis=1)[:, None])
+    powers = np.abs(np.fft.rfft(segments * np.hanning(length)[:, None], axis=1)[:, 1:]) ** 2
+    # Every segment and channel has one say, so that a jolt or a loud channel does not decide.
+    spectrum = np.log(powers + 1e-300).mean(axis=(0, 2))
+    left, right = np.minimum.accumulate(spectrum), np.minimum.accumulate(spectrum[::-1])[::-1]
+    chance = 6 / np.sqrt(len(segments) * data.shape[1])
+    is_peak = spectrum - np.maximum(left, right) > max(np.log(_PROMINENCE), chance)
+    is_peak[1:-1] &= (spectrum[1:-1] > spectrum[:-2]) & (spectrum[1:-1] > spectrum[2:])
+    return [length / (n + 1) for n in np.flatnonzero(is_peak).tolist()]

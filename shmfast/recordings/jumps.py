@@ -1,0 +1,92 @@
+"""Takes sudden changes of a channel's offset out of a signal, so that a fill does not meet them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shmfast.recordings.samples import Doubles, Samples, chunks, measured_end_to_end
+
+# The level on each side comes from this many samples, which lie within `_SIDE_ROWS`.
+_SIDE, _SIDE_ROWS = 12, 32
+_WIDEST = 16  # rows from the last sample at one level to the first at the next
+# A jump is this many times the steps beside it, and standard deviations of the signal there.
+_STEPS, _DEVIATIONS = 3.0, 6.0
+
+
+class Jump(NamedTuple):
+    column: int
+    before: int  # the last measured row at the old level
+    after: int  # the first at the new one
+    size: float
+
+
+def without_jumps(data: Samples) -> tuple[Samples, list[Jump]]:
+    """A copy that stays at each channel's first level, or `data` itself if it never jumps."""
+    finder, result, done = JumpFinder(data.shape[1]), data, 0
+    found: list[Jump] = []
+    for rows in [*chunks(data), None]:
+        part, offsets = finder.finish() if rows is None else finder.push(data[rows])
+        found += finder.latest
+        if found:
+            result = data.copy() if result is data else result
+            result[done : done + len(part)] = part - offsets
+        done += len(part)
+    return result, found
+
+
+class JumpFinder:
+    """Works in one pass. The result does not depend on how the signal is cut into blocks."""
+
+    delay = _WIDEST + _SIDE_ROWS
+
+    def __init__(self, channels: int) -> None:
+        self._rows = np.full((_SIDE_ROWS, channels), np.nan)  # some history, then those that wait
+        # The last offset, and then its changes in the rows that wait.
+        self._changes = np.zeros((1 + _WIDEST, channels))
+        self._position = 0
+        self.latest: list[Jump] = []
+
+    def push(self, block: Samples) -> tuple[Doubles, Doubles]:
+        """The rows that are now judged, and the sum of all jumps up to each."""
+        self._rows = np.concatenate([self._rows, block])
+        return self._judged(max(len(self._rows) - _SIDE_ROWS - self.delay, 0))
+
+    def finish(self) -> tuple[Doubles, Doubles]:
+        return self._judged(len(self._rows) - _SIDE_ROWS)
+
+    def _judged(self, count: int) -> tuple[Doubles, Doubles]:
+        rows, self.latest = self._rows[_SIDE_ROWS:][:count], self._found(count) if count else []
+        changes = np.concatenate([self._changes, np.zeros(rows.shape)])
+        for column, before, after, size in self.latest:
+            # Nothing says where among the lost rows it jumped.
+            between = slice(before - self._position + 2, after - self._position + 2)
+            changes[between, column] += size / (after - before)
+        if changes.any():
+            np.cumsum(changes[: count + 1], axis=0, out=changes[: count + 1])
+        self._rows, self._changes = self._rows[count:], changes[count:]
+        self._position += count
+        return rows, changes[1 : count + 1]
+
+    def _found(self, count: int) -> list[Jump]:
+        places, values, width = measured_end_to_end(self._rows, self.delay)
+        if len(values) < 2 * _SIDE:
+            return []
+        steps = np.abs(np.diff(values))
+        pairs = np.maximum(steps[:-1], steps[1:])
+        last = 2 + np.flatnonzero(steps[2:-2] > _STEPS * np.maximum(pairs[:-3], pairs[3:]))
+        last = last[(last >= _SIDE - 1) & (last + _SIDE < len(values))]
+        columns, rows = np.divmod(places[last], width)
+        rows, apart = rows - _SIDE_ROWS, places[last + 1] - places[last]
+        sides = last[:, None, None] + np.arange(1 - _SIDE, _SIDE + 1).reshape(2, _SIDE)
+        near = (places[sides[..., -1]] - places[sides[..., 0]]).max(axis=1) < _SIDE_ROWS
+        around = values[sides] - values[last, None, None]
+        step, shift = around[:, 1, 0], np.diff(around.mean(axis=2))[:, 0]
+        spread, pace = around.std(axis=2), np.abs(np.diff(around)).mean(axis=(1, 2))
+        is_jump = (rows >= 0) & (rows < count) & near & (apart <= _WIDEST) & spread.all(axis=1)
+        is_jump &= np.minimum(np.abs(shift), np.abs(step)) > _DEVIATIONS * spread.max(axis=1)
+        # Of a smooth signal the step itself says more than the levels do.
+        sizes = np.where(pace < 0.5 * spread.mean(axis=1), step, shift)
+        parts = columns, rows + self._position, rows + apart + self._position, sizes
+        return [Jump(*jump) for jump in zip(*(p[is_jump].tolist() for p in parts), strict=True)]

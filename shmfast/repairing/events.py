@@ -1,0 +1,97 @@
+"""Cuts earthquakes and impacts out of a quiet recording, to give them a fit of their own.
+
+A structure's response to them differs from its ambient vibration, which a fit on the whole
+recording would mostly learn.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shmfast.recordings.jumps import without_jumps
+from shmfast.recordings.samples import (
+    Doubles,
+    Indices,
+    Mask,
+    Samples,
+    chunks,
+    in_blocks,
+    mean,
+    median,
+    runs,
+)
+from shmfast.repairing.methods import Method, fitted_on
+
+_BLOCK = 64
+# An event reaches the first of these, over the quiet power, and lasts while it is above the second.
+_LOUD, _QUIET = 30.0, 2.0
+_MARGIN = 2  # blocks
+# A recording that is mostly one event needs no second fit.
+_LARGEST_SHARE = 0.55
+_APART = 32  # lost rows between two events
+
+
+class Events(NamedTuple):
+    """The loud stretches, end to end."""
+
+    data: Samples  # less `levels`
+    levels: Doubles
+    rows: Indices  # where the recording has each row, or -1 for those that part two events
+    inside: Mask  # the rows that this fill answers for
+
+
+def own_fit(data: Samples, whole: Method, rate: float | None) -> tuple[Events, Method] | None:
+    """The events, if they lost samples and a fit on them alone fills better than `whole` does."""
+    if (events := _events(data, without_jumps(data)[0] if whole.jumps else data)) is None:
+        return None
+    lost = np.isnan(events.data) & events.inside[:, None]
+    alive = ~np.isnan(events.data).all(axis=0)
+    if not lost[:, alive].any():
+        return None
+    # Both are tried on parts of the pattern of the real loss, moved along.
+    rng, hidden = np.random.default_rng(0), np.zeros(lost.shape, bool)
+    while hidden.mean() < 0.02:
+        some = (rng.random(len(lost) // _BLOCK + 1) < 0.25).repeat(_BLOCK)[: len(lost), None]
+        hidden |= np.roll(lost & alive, rng.integers(len(lost)), axis=0) & some
+        hidden |= rng.random(lost.shape) < 0.001
+    damaged = np.where(hidden, np.nan, events.data)
+    own = fitted_on(damaged, rate, whole.longest_gap)
+    misses = whole.trial(damaged, slice(0, 0)) - events.data, own.fill(damaged)[0] - events.data
+    gains = np.nansum((misses[0] ** 2 - misses[1] ** 2)[events.inside], axis=0)
+    return (events, own) if np.sign(gains).sum() > 0 else None
+
+
+def _events(data: Samples, level: Samples) -> Events | None:
+    """`level` is `data` without its jumps."""
+    parts = []
+    for part in chunks(data, _BLOCK):
+        blocks = in_blocks(level[part], _BLOCK)
+        parts.append(mean((blocks - mean(blocks, axis=1)[:, None]) ** 2, axis=1))
+    powers = np.concatenate(parts)
+    powers[~(powers > 0)] = np.nan
+    ranks = np.isfinite(powers).sum(axis=0) // 5
+    quiet = np.sort(powers, axis=0)[ranks, np.arange(len(ranks))]
+    # The median over channels, so that one channel's spike is not taken for shaking.
+    common = median((powers / quiet).T)
+    loud = np.zeros(len(common), bool)
+    for start, stop in zip(*runs(~(common < _QUIET)), strict=True):
+        if (common[start:stop] > _LOUD).any():
+            loud[max(start - _MARGIN, 0) : stop + _MARGIN] = True
+    if not 0 < loud.mean() < _LARGEST_SHARE:
+        return None
+
+    spans = [
+        np.arange(start * _BLOCK, min(stop * _BLOCK, len(data)))
+        for start, stop in zip(*runs(loud), strict=True)
+    ]
+    rows = np.concatenate([np.r_[[-1] * _APART, span] for span in spans])[_APART:]
+    levels = np.nan_to_num([median(data[span]) for span in spans])
+    levels = levels.repeat([len(span) + _APART for span in spans], axis=0)[_APART:]
+    # An event's first and last rows have nothing beyond them here, and are quiet anyway.
+    inside = np.zeros(len(rows), bool)
+    for start, stop in zip(*runs(rows >= 0), strict=True):
+        first, last = (_BLOCK // 2 * (0 < rows[n] < len(data) - 1) for n in (start, stop - 1))
+        inside[start + first : stop - last] = True
+    return Events(np.where(rows[:, None] < 0, np.nan, data[rows] - levels), levels, rows, inside)

@@ -1,0 +1,139 @@
+"""The expected error, sigma and draws."""
+
+import pickle
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from benchmarks.structures import earthquake, fatigue_damage, modal_damping
+from shmfast import Recording, repair
+from shmfast.models.linear.solver import Solver
+from shmfast.recordings import loss_patterns
+
+from signals import PALISADEN, SPREAD, miss, mixed_loss, without
+
+NAMES = list("abcdef")
+TRUTH = PALISADEN[:4000]
+
+
+def over_sigma(fixed, truth, where):
+    return np.sqrt(np.mean(((fixed.data - truth)[where] / fixed.sigma[where]) ** 2))
+
+
+@pytest.mark.parametrize("kind", ["scattered", "dead", "one gap"])
+def test_the_expected_error_is_near_the_real_one(any_model, kind):
+    # Random phases keep the spectra and spread the gusts evenly, so every stretch is as hard.
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).random((4001, 1)))
+    truth = np.fft.irfft(np.fft.rfft(PALISADEN[:8000], axis=0) * phases, axis=0)
+    lost = np.random.default_rng(0).random(truth.shape) < 0.2 * (kind == "scattered")
+    lost[5000 : {"dead": 8000, "one gap": 5400}.get(kind, 0), 3] = True
+    fixed = repair(Recording(without(truth, lost), channels=NAMES), any_model)
+    assert list(fixed.expected_error) == [NAMES[n] for n in np.flatnonzero(lost.any(axis=0))]
+    for name, expected in fixed.expected_error.items():
+        real = miss(fixed.data, truth, lost & (np.array(NAMES) == name))
+        assert 1 / 1.5 < expected.rms / SPREAD[NAMES.index(name)] / real < 1.5
+
+
+def test_the_expected_error_admits_that_noise_cannot_be_filled():
+    noise = np.random.default_rng(0).standard_normal((1500, 20))
+    fixed = repair(Recording(without(noise, mixed_loss(noise.shape))))
+    assert np.median([error.relative for error in fixed.expected_error.values()]) > 0.97
+
+
+def test_the_expected_error_grows_where_the_shaking_does():
+    truth, sizes = PALISADEN[:8000].copy(), []
+    truth[3000:4000] *= 30
+    for gap in (np.s_[1000:1200, 3], np.s_[3400:3600, 3]):
+        data = truth.copy()
+        data[gap] = np.nan
+        sizes.append(repair(Recording(data)).expected_error["4"].rms)
+    assert 10 < sizes[1] / sizes[0] < 90
+
+
+def test_sigma_is_the_real_error_of_each_kind_of_loss(any_model):
+    kinds = np.zeros((3, *TRUTH.shape), bool)
+    kinds[0] = np.random.default_rng(0).random(TRUTH.shape) < 0.1
+    kinds[1] = loss_patterns.gaps(np.random.default_rng(0), TRUTH.shape, 60, 800)
+    kinds[2] = loss_patterns.blackouts(np.random.default_rng(1), TRUTH.shape, 20, 400)
+    lost = kinds.any(axis=0)
+    fixed = repair(Recording(without(TRUTH, lost)), any_model)
+    for kind in (kinds[0] & ~kinds[1:].any(axis=0), *kinds[1:]):
+        assert 0.7 < over_sigma(fixed, TRUTH, kind) < 1.4
+    assert np.array_equal(fixed.sigma > 0, lost)
+    for column, error in enumerate(fixed.expected_error.values()):
+        assert error.rms == pytest.approx(
+            np.sqrt(np.mean(fixed.sigma[lost[:, column], column] ** 2))
+        )
+
+
+@pytest.mark.parametrize("dead", [0, 4])
+def test_a_wholly_dead_channel_has_an_expected_error(models, dead):
+    lost = np.tile(np.arange(6) == dead, (len(TRUTH), 1))
+    fixed = repair(Recording(without(TRUTH, lost)), models["linear"])
+    assert 0.7 < over_sigma(fixed, TRUTH, lost) < 1.4
+    (error,) = fixed.expected_error.values()
+    assert 0.7 < miss(fixed.data, TRUTH, lost, error.rms) < 1.4
+    # A network's figure is only that of its other channels.
+    fixed = repair(Recording(without(TRUTH, lost)), models["network"])
+    assert 0.2 < over_sigma(fixed, TRUTH, lost) < 5
+
+
+def test_sigma_follows_an_earthquake():
+    truth = earthquake(3000)
+    peak, column = np.unravel_index(np.abs(truth).argmax(), truth.shape)
+    gaps = np.s_[peak - 50 : peak + 50, column], np.s_[2700:2800, column]
+    data = truth.copy()
+    data[gaps[0]] = data[gaps[1]] = np.nan
+    fixed = repair(Recording(data))
+    assert fixed.sigma[gaps[0]].mean() > 10 * fixed.sigma[gaps[1]].mean()
+    assert 0.5 < over_sigma(fixed, truth, gaps[0]) < 2
+
+
+def test_a_sample_lost_at_a_jump_may_be_on_either_side():
+    data = without(
+        TRUTH + 100 * SPREAD * (np.arange(4000) > 2000)[:, None], mixed_loss(TRUTH.shape)
+    )
+    data[1999:2002, 3] = TRUTH[1999, 3], np.nan, TRUTH[2001, 3] + 100 * SPREAD[3]
+    assert repair(Recording(data)).sigma[2000, 3] / SPREAD[3] == pytest.approx(50, rel=0.05)
+
+
+def test_sigma_costs_nothing_until_it_is_asked_for():
+    data = without(TRUTH, mixed_loss(TRUTH.shape))[:1000].astype(np.float32)
+    data[200:900], data[:, 2] = np.nan, 0
+    with mock.patch.object(Solver, "variances", side_effect=AssertionError):
+        fixed, quick = (repair(Recording(data), estimate_error=flag) for flag in (True, False))
+    still_lost = np.isnan(fixed.data) | (np.arange(6) == 2)
+    data[:] = 1  # the caller may use its array again
+    assert fixed.sigma.dtype == np.float32
+    assert np.array_equal(np.isnan(fixed.sigma), still_lost)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(quick)).sigma, fixed.sigma, rtol=1e-4)
+    part = fixed.rows(slice(50, 150)).select(["5", "1"])
+    assert np.array_equal(part.sigma, fixed.sigma[50:150, [4, 0]])
+    assert np.array_equal(repair(fixed, max_gap=0).sigma[:200, :2], fixed.sigma[:200, :2])
+
+
+def test_a_draw_is_seeded_and_leaves_the_measurements(any_model):
+    truth = TRUTH[:2000]
+    recording = Recording(without(truth, lost := mixed_loss(truth.shape)))
+    one, same, other = (repair(recording, any_model, fill="draw", seed=n) for n in (1, 1, 2))
+    assert np.array_equal(one.data, same.data)
+    assert np.array_equal(one.data == other.data, ~lost)
+    assert np.array_equal(one.data[~lost], truth[~lost])
+    assert 0.7 < over_sigma(one, truth, lost) < 1.4
+    with pytest.raises(ValueError, match="'mean' or 'draw'"):
+        repair(recording, fill="random")
+
+
+@pytest.mark.slow
+def test_draws_restore_the_energy_that_blackouts_take():
+    truth = PALISADEN / SPREAD
+    lost = loss_patterns.blackouts(np.random.default_rng(0), truth.shape, 200, 667)
+    mean, drawn = (repair(Recording(without(truth, lost), 20), fill=f) for f in ("mean", "draw"))
+    assert fatigue_damage(mean.data) / fatigue_damage(truth) < 0.8
+    assert "use --fill draw" in mean.summary()[0]
+    assert np.mean(list(mean.power_kept.values())) == pytest.approx(mean.data[lost].var(), abs=0.07)
+    assert drawn.data.std() == pytest.approx(1, abs=0.02)
+    assert fatigue_damage(drawn.data) / fatigue_damage(truth) == pytest.approx(1, abs=0.05)
+    damping = [modal_damping(x, np.array([1.9, 2.44, 2.69]) / 20) for x in (drawn.data, truth)]
+    assert np.mean(damping[0] / damping[1]) == pytest.approx(1, abs=0.1)

@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from shmfast.base.arguments import checked_labels, checked_rate
+from shmfast.recordings.row_blocks import for_each_block
 
 # Rates closer than this are the same rate on two clocks.
 RATE_TOLERANCE = 0.005
@@ -242,8 +243,7 @@ def listed(names: Sequence[str], most: int = 24) -> str:
 
 
 def _has_infinity(data: npt.NDArray[Any]) -> bool:
-    step = max(1, (1 << 18) // data.shape[1])  # in blocks, so that memory stays flat
-    return any(np.isinf(data[top : top + step]).any() for top in range(0, len(data), step))
+    return any(for_each_block(lambda rows: np.isinf(data[rows]).any(), data.shape))
 
 
 def _loosely(text: str) -> str:

@@ -561,3 +561,13 @@ def test_a_damaged_file_is_read_or_refused_in_one_line(tmp_path, kind):
             messages.append(str(error))
     assert messages
     assert all(message.startswith(str(path)) for message in messages)
+
+
+def test_a_recording_that_is_large_enough_for_threads():
+    data = np.arange(2_200_000, dtype=np.float32).reshape(-1, 11)
+    infinite = data.copy()
+    infinite[15000, 3] = np.inf  # in the second thread's block
+    shmfast.write(shmfast.Recording(infinite), "out.parquet")
+    data[15000, 3] = np.nan
+    for recording in shmfast.Recording(infinite), shmfast.read("out.parquet"):
+        np.testing.assert_array_equal(recording.data, data)

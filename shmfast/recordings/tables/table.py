@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Container, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from shmfast.recordings.contents import as_floats, fits_floats
+from shmfast.recordings.row_blocks import for_each_block
 from shmfast.recordings.tables import cells
 from shmfast.recordings.tables.cells import Cells
 from shmfast.recordings.tables.clock import Places, Ticks
@@ -133,19 +132,13 @@ def with_unnamed_clocks(table: Table) -> Table:
 
 def side_by_side(columns: Sequence[npt.NDArray[Any]]) -> npt.NDArray[Any]:
     matrix = np.empty((len(columns[0]), len(columns)), np.result_type(*columns))
-    step = max(256, (1 << 18) // len(columns))  # rows that stay in cache while they are turned
 
-    def fill(tops: Sequence[int]) -> None:
-        for top in tops:
-            block = np.concatenate([column[top : top + step] for column in columns])
-            matrix[top : top + step] = block.reshape(len(columns), -1).T
+    def fill(rows: slice) -> None:
+        # Two copies within the cache are faster than one that strides through memory.
+        block = np.concatenate([column[rows] for column in columns])
+        matrix[rows] = block.reshape(len(columns), -1).T
 
-    tops = range(0, len(matrix), step)
-    if (count := min(os.cpu_count() or 1, 4, len(tops) // 4)) < 2:
-        fill(tops)
-        return matrix
-    with ThreadPoolExecutor(count) as threads:
-        list(threads.map(fill, np.array_split(tops, count)))
+    for_each_block(fill, matrix.shape)
     return matrix
 
 

@@ -190,6 +190,14 @@ def test_a_linear_file_of_format_version_2_opens(capsys):
     assert "trained on 2,000 samples self-test passed" in printed
 
 
+def test_info_gives_the_longest_gap_of_all_a_linear_models_levels(capsys):
+    path = DATA / "linear_slow_v3.safetensors"
+    assert cli.main(["info", str(path)]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert f"longest_gap {shmfast.load(path).longest_blackout} " in printed
+    assert "coarser" not in printed
+
+
 def test_what_a_linear_model_cannot_do(path):
     linear = DATA / "linear_v2.safetensors"
     with pytest.raises(shmfast.ModelFileError, match="is a linear model"):

@@ -39,7 +39,9 @@ def _describe(path: str) -> dict[str, object]:
     model = read_any_model(path)
     rows = {"kind": model.kind, **model.description()["architecture"]} | _known(model.metadata)
     if not isinstance(model, Model):
-        return rows | {"self-test": "passed"}  # reading it ran that
+        rows.pop("coarser", None)
+        # Reading it ran the self-test.
+        return rows | {"longest_gap": model.longest_blackout, "self-test": "passed"}
     network, scaling = model.network, model.metadata.scaling
     rows |= {"scaling": scaling and scaling.rule}
     if model.zeros_are_lost:

@@ -1,105 +1,194 @@
-"""Times `repair` on an hour of 38 simulated channels at 20 Hz, with 10% lost.
+"""How well and how fast `repair` fills ambient vibration, and what loggers really produce.
 
-python -m benchmarks.repair
+python -m benchmarks.repair accuracy
+python -m benchmarks.repair speed
 """
 
 from __future__ import annotations
 
-import tempfile
+import argparse
 import tracemalloc
+from collections.abc import Iterator
 from pathlib import Path
-from unittest import mock
+from typing import NamedTuple
 
 import numpy as np
 from scipy import signal
 
 import shmfast
+from benchmarks.results import save_result
+from benchmarks.structures import earthquake, fatigue_damage, modal_damping, modes
+from shmfast import Recording, fit_linear, repair
 from shmfast.base.timing import timed
-from shmfast.engines.api import load_network
-from shmfast.models.linear import fit_linear
-from shmfast.recordings.samples import Doubles, Mask
+from shmfast.models.repair_model import RepairModel
+from shmfast.recordings import loss_patterns
+from shmfast.recordings.samples import Doubles, Mask, interpolated
 
-RATE, HOUR, CHANNELS, MODES = 20.0, 72_000, 38, 24
 EXAMPLES = Path(__file__).parent.parent / "examples"
+RATE, HOUR, CHANNELS = 20.0, 72_000, 38
+PALISADEN_MODES = np.array([1.90, 2.44, 2.69]) / RATE
 
 
-def structure(samples: int) -> Doubles:
-    """Modes with 1% damping, and 10% noise."""
-    rng, modes = np.random.default_rng(0), []
-    shapes = rng.standard_normal((MODES, CHANNELS)) / np.sqrt(MODES)
-    for angle in 2 * np.pi * rng.uniform(0.01, 0.4, MODES):
-        radius = np.exp(-0.01 * angle)
-        poles = [1, -2 * radius * np.cos(angle), radius**2]
-        mode = signal.lfilter([1], poles, rng.standard_normal(samples))
-        modes.append(mode / mode.std())
-    return np.transpose(modes) @ shapes + 0.1 * rng.standard_normal((samples, CHANNELS))
+class Case(NamedTuple):
+    name: str
+    truth: Doubles
+    lost: Mask
+    written: Doubles | float = np.nan  # what the logger put in the lost samples' place
+    model: RepairModel | None = None
+    vibration: Doubles | None = None  # what the error is relative to, if not all of the truth
+    below: float | None = None  # only the error under this many cycles a sample counts
 
 
-def losses(samples: int) -> dict[str, Mask]:
-    rng, rows = np.random.default_rng(1), np.arange(samples)[:, None]
-    return {
-        "at random": rng.random((samples, CHANNELS)) < 0.1,
-        "gaps of 5 s": (rows + rng.integers(1000, size=CHANNELS)) % 1000 < 100,
-        "6 sensors die": (rows > 0.367 * samples) & (np.arange(CHANNELS) < 6),
-        "packets of 0.5 s": np.tile(rows % 100 >= 90, CHANNELS),
-        "blackouts of 5 s": np.tile((rows + 500) % 1000 < 100, CHANNELS),
+def palisaden() -> Doubles:
+    data = np.load(EXAMPLES / "palisaden_truth.npy").astype(np.float64)
+    return data / data.std(axis=0)
+
+
+def ambient_cases(rng: np.random.Generator) -> Iterator[Case]:
+    earlier, truth = np.split(palisaden(), 2)
+    model, shape = fit_linear(Recording(earlier)), truth.shape
+    scattered, gaps = (
+        loss_patterns.scattered(rng, shape, 0.3),
+        loss_patterns.gaps(rng, shape, 200, 1000),
+    )
+    dead = np.tile(np.arange(6) == 1, (len(truth), 1))
+    yield Case("Palisaden, 30% at random", truth, scattered)
+    yield Case("the same, with a model", truth, scattered, model=model)
+    yield Case("Palisaden, a dead channel, with a model", truth, dead, model=model)
+    yield Case(
+        "Palisaden, 30% in blackouts of 10 s", truth, loss_patterns.blackouts(rng, shape, 200, 667)
+    )
+    yield Case("Palisaden, 20% in gaps of 10 s", truth, gaps)
+    last = np.maximum.accumulate(np.where(gaps, 0, np.arange(len(truth))[:, None]))
+    yield Case("the same, written as zeros", truth, gaps, 0)
+    yield Case("the same, as the last value", truth, gaps, np.take_along_axis(truth, last, axis=0))
+    yield Case("the same, as -9999", truth, gaps, -9999)
+    yield Case("the same, as zeros on an offset of 981", truth + 981, gaps, 0)
+    jumped, lost = truth.copy(), loss_patterns.scattered(rng, shape, 0.1) & dead
+    jumped[3000:, 1] += 100
+    jumped[7000:, 1] -= 300
+    lost[2999:3001] = lost[6999:7001] = False  # no method can tell which side those are on
+    yield Case("Palisaden, jumps of +100 and -300, 10% at random", jumped, lost, vibration=truth)
+
+
+def simulated_cases(rng: np.random.Generator) -> Iterator[Case]:
+    truth = modes(180_000, 16, np.linspace(0.05, 0.33, 6) / 100)
+    lost = loss_patterns.gaps(rng, truth.shape, 2000, 40_000)
+    yield Case("modes at 0.05 to 0.33 Hz, at 100 Hz, 5% in gaps of 20 s", truth, lost)
+    yield Case("the same, at 20 Hz", truth[::5], lost[::5])
+    truth = modes(60_000, 8, np.array([0.22, 0.5, 0.8]) / 250)
+    truth += 3 * modes(*truth.shape, np.linspace(0.02, 0.44, 9), 0.05, noise=0.3, seed=1)
+    lost = loss_patterns.gaps(rng, truth.shape, 1250, 12_500)
+    yield Case("a tower at 250 Hz, gaps of 5 s, error under 1 Hz", truth, lost, below=1 / 250)
+
+    event, rows = earthquake(3000), slice(12_000, 15_000)
+    truth = 0.05 * rng.standard_normal((30_000, event.shape[1]))
+    quiet = fit_linear(Recording(truth[:5000].copy()))
+    truth[rows] += event
+    lost = loss_patterns.scattered(rng, truth.shape, 0.1)
+    yield Case("an earthquake in 10 quiet minutes, 10% at random", truth, lost)
+    yield Case("the same, cut out", truth[rows], lost[rows])
+    yield Case("the same, with a model of the quiet part", truth[rows], lost[rows], model=quiet)
+    peak, column = np.unravel_index(np.abs(event).argmax(), event.shape)
+    lost = np.zeros(event.shape, bool)
+    lost[peak - 50 : peak + 50, column] = True
+    yield Case("an earthquake, a gap of 2 s at its peak", event, lost)
+
+
+def accuracy_row(case: Case) -> str:
+    def size(values: Doubles) -> float:
+        if case.below:
+            low_pass = signal.butter(4, case.below, fs=1, output="sos")
+            values = signal.sosfiltfilt(low_pass, values, axis=0)
+        return float(np.linalg.norm(values[case.lost]))
+
+    truth, vibration = case.truth, case.truth if case.vibration is None else case.vibration
+    damaged = Recording(np.where(case.lost, case.written, truth))
+    fixed = repair(damaged, case.model, np.inf)
+    joined = np.nan_to_num(interpolated(np.where(case.lost, np.nan, truth)))
+    errors = [size(x - truth) / size(vibration - vibration.mean(0)) for x in (joined, fixed.data)]
+    filled = case.lost & (fixed.sigma > 0)
+    ratio = np.sqrt(np.mean(((fixed.data - truth)[filled] / fixed.sigma[filled]) ** 2))
+    return f"| {case.name} | {errors[0]:.3f} | {errors[1]:.3f} | {ratio:.2f} |"
+
+
+def energy_rows() -> Iterator[str]:
+    truth = palisaden()
+    lost = loss_patterns.blackouts(np.random.default_rng(0), truth.shape, 200, 667)
+    damaged = Recording(np.where(lost, np.nan, truth))
+    fills = {
+        "interpolation": interpolated(damaged.data),
+        "mean": repair(damaged).data,
+        "draw": repair(damaged, fill="draw").data,
     }
+    for name, data in fills.items():
+        damping = modal_damping(data, PALISADEN_MODES) / modal_damping(truth, PALISADEN_MODES)
+        damage = fatigue_damage(data) / fatigue_damage(truth)
+        yield f"| {name} | {data.std():.3f} | {damage:.3f} | {damping.mean():.3f} |"
 
 
-def damaged(truth: Doubles, lost: Mask) -> shmfast.Recording:
-    return shmfast.Recording(np.where(lost, np.nan, truth).astype(np.float32), RATE)
+def accuracy() -> list[str]:
+    rng = np.random.default_rng(0)
+    return [
+        "The error is over the lost samples, relative to the vibration there: the mean scores 1.",
+        "Interpolation is told which samples are lost. Repair has no model unless a case says so.",
+        "Palisaden is the excerpt in examples/, and the rest is simulated.",
+        "",
+        "| case | interpolation | repair | RMS of the error over sigma |",
+        "| --- | ---: | ---: | ---: |",
+        *map(accuracy_row, [*ambient_cases(rng), *simulated_cases(rng)]),
+        "",
+        "Palisaden with 30% in blackouts of 10 s, as shares of the truth:",
+        "",
+        "| fill | RMS | rainflow damage, m = 3 | damping, mean of three modes |",
+        "| --- | ---: | ---: | ---: |",
+        *energy_rows(),
+    ]
 
 
-def each_loss() -> None:
-    earlier, truth = np.split(structure(2 * HOUR), 2)
-    model, seconds = timed(fit_linear, shmfast.Recording(earlier, RATE))
-    print(f"fitting a linear model on a whole hour: {seconds:.2f} s")
-    print(f"{'10% lost':<18}{'no model':>10}{'error':>8}{'expected':>10}{'linear model':>14}")
-    for name, lost in losses(HOUR).items():
-        fixed, alone = timed(shmfast.repair, damaged(truth, lost))
-        _, stored = timed(shmfast.repair, damaged(truth, lost), model)
-        error = np.linalg.norm((fixed.data - truth)[lost]) / np.linalg.norm(truth[lost])
-        expected = np.mean([each.relative for each in fixed.expected_error.values()])
-        print(f"{name:<18}{alone:>8.2f} s{error:>8.3f}{expected:>10.3f}{stored:>12.2f} s")
+def speed() -> list[str]:
+    rng, shape = np.random.default_rng(1), (HOUR, CHANNELS)
+    earlier, truth = np.split(modes(2 * HOUR, CHANNELS, rng.uniform(0.01, 0.4, 24), 0.01, 0.1), 2)
+    model, fitting = timed(fit_linear, Recording(earlier, RATE))
+    losses = {
+        "at random": loss_patterns.scattered(rng, shape, 0.1),
+        "gaps of 5 s": loss_patterns.gaps(rng, shape, 100, 1000),
+        "4 dead sensors": loss_patterns.dead_sensors(rng, shape, 4, HOUR // 3),
+        "packets of 0.5 s": loss_patterns.blackouts(rng, shape, 10, 100),
+    }
+    lines = [
+        f"An hour of {CHANNELS} simulated channels at 20 Hz. A fit takes {fitting:.2f} s.",
+        "",
+        "| 10% lost | no model | linear model | then `sigma` |",
+        "| --- | ---: | ---: | ---: |",
+    ]
+    for name, lost in losses.items():
+        damaged = Recording(np.where(lost, np.nan, truth).astype(np.float32), RATE)
+        (_, alone), (fixed, stored) = timed(repair, damaged), timed(repair, damaged, model)
+        _, sigma = timed(getattr, fixed, "sigma")
+        lines.append(f"| {name} | {alone:.2f} s | {stored:.2f} s | {sigma:.2f} s |")
 
-
-def growth() -> None:
-    for hours in (1, 10):
-        recording = damaged(structure(hours * HOUR), losses(hours * HOUR)["at random"])
-        _, seconds = timed(shmfast.repair, recording)
-        tracemalloc.start()
-        fixed = shmfast.repair(recording)
-        beyond = tracemalloc.get_traced_memory()[1] - fixed.data.nbytes - fixed.data.size
-        tracemalloc.stop()
-        print(
-            f"{hours:>2} h: {seconds:.2f} s, {beyond / 1e6:.0f} MB beyond the recording and result"
-        )
-
-
-def engine_share(name: str, path: Path, recording: shmfast.Recording) -> None:
-    engine, inside = load_network(path), []
-    call = shmfast.Engine.__call__
-
-    def counted(*arguments: object) -> object:
-        result, seconds = timed(call, *arguments)
-        inside.append(seconds)
-        return result
-
-    with mock.patch.object(shmfast.Engine, "__call__", counted):
-        _, seconds = timed(shmfast.repair, recording, engine)
-    print(f"{name}: {seconds:.2f} s, {sum(inside) / seconds:.0%} of it in the engine")
+    tracemalloc.start()
+    fixed = repair(damaged, model)
+    beyond = tracemalloc.get_traced_memory()[1] - fixed.data.nbytes - fixed.data.size
+    tracemalloc.stop()
+    example = shmfast.read(EXAMPLES / "palisaden_damaged.npy", rate=RATE)
+    _, seconds = timed(repair, example, shmfast.load(EXAMPLES / "palisaden.safetensors"))
+    return [
+        *lines,
+        "",
+        f"With a model, the last takes {beyond / 1e6:.0f} MB beyond the recording and the result.",
+        f"The network in examples/ repairs its 18 minutes in {seconds:.2f} s.",
+    ]
 
 
 def main() -> None:
-    each_loss()
-    growth()
-    example = shmfast.read(EXAMPLES / "palisaden_damaged.npy", rate=RATE)
-    engine_share("the example", EXAMPLES / "palisaden.safetensors", example)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "untrained.safetensors"
-        shmfast.save(shmfast.TFGFormer(CHANNELS, 256, blocks=1), path, scaling="window")
-        hour = damaged(structure(HOUR), losses(HOUR)["at random"])
-        engine_share("the hour, with a one-block TFGFormer", path, hour)
+    parser = argparse.ArgumentParser(description="Measure repair.")
+    parser.add_argument("table", choices=["accuracy", "speed"])
+    table = parser.parse_args().table
+    lines = accuracy() if table == "accuracy" else speed()
+    command = f"python -m benchmarks.repair {table}"
+    save_result(f"repair-{table}", f"The {table} of repair", command, "\n".join(lines))
 
 
 if __name__ == "__main__":

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
+from shmfast.engines.network_fallback import Network, checked_fill, plain_fill
 from shmfast.extensions import _native
 from shmfast.models.metadata import Scaling
 from shmfast.models.repair_model import ErrorModel
 from shmfast.networks.architecture import Architecture, TFGFormerArchitecture
 from shmfast.recordings.dropouts import ChannelStatistics
-from shmfast.recordings.samples import Doubles, Mask, Samples, mean, runs
+from shmfast.recordings.samples import Doubles, Samples, mean, runs
 
 
 class NetworkFiller:
@@ -23,7 +25,7 @@ class NetworkFiller:
 
     def __init__(
         self,
-        network: Callable[[Samples, Mask], Samples],
+        network: Network,
         sizes: Architecture,
         scaling: Scaling | None,
         longest_gap: float | None,
@@ -44,9 +46,10 @@ class NetworkFiller:
         if scaling.offsets is not None and scaling.scales is not None:
             scales = np.array(scaling.scales)
             self.usual = ChannelStatistics(np.array(scaling.offsets), scales, 1.0 * (scales == 0))
-        self._windows = _native.OverlapFiller(
-            scaling.scaler(sizes.sensors), sizes.samples, lambda x: network(x, ~np.isnan(x))
-        )
+        # Under the other rules a network gives just what it gives outside shmfast.
+        fill = checked_fill if scaling.rule == "window" else plain_fill
+        scaler = scaling.scaler(sizes.sensors)
+        self._windows = _native.OverlapFiller(scaler, sizes.samples, partial(fill, network))
         # The engine releases the GIL, and a second caller must not move the windows' memory then.
         self._turn = threading.Lock()
         self.restart()

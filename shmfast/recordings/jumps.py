@@ -12,7 +12,7 @@ from shmfast.recordings.samples import Doubles, Samples, chunks, measured_end_to
 _SIDE, _SIDE_ROWS = 12, 32
 _WIDEST = 16  # rows from the last sample at one level to the first at the next
 # A jump is this many times the steps beside it, and standard deviations of the signal there.
-_STEPS, _DEVIATIONS = 3.0, 6.0
+_STEPS, _DEVIATIONS = 3.0, 10.0
 
 
 class Jump(NamedTuple):

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import shmfast
+from benchmarks.structures import earthquake
 from shmfast import Recording
+from shmfast.recordings import loss_patterns
+from shmfast.recordings.samples import interpolated
 
 from conformance import relative_error
 from helpers import DATA, EXAMPLES
@@ -107,6 +110,15 @@ def test_a_sensor_that_dies_as_an_earthquake_starts(palisaden):
     data[128:, 1] = np.nan
     fixed = shmfast.repair(Recording(data), palisaden)
     assert error(fixed.data, truth, fixed.filled) < 0.8
+
+
+@pytest.mark.parametrize("length", [1, 40])
+def test_a_network_falls_back_in_an_earthquake_that_it_cannot_follow(palisaden, length):
+    truth = earthquake(2000, 6)
+    lost = loss_patterns.gaps(np.random.default_rng(0), truth.shape, length, 7 * length)
+    data = np.where(lost, np.nan, truth)
+    fixed = shmfast.repair(Recording(data), palisaden, estimate_error=False)
+    assert error(fixed.data, truth, lost) < 1.1 * min(error(interpolated(data), truth, lost), 1)
 
 
 def test_a_constant_channel_is_filled_with_its_constant(palisaden):

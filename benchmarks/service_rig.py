@@ -24,9 +24,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from shmfast.recordings.samples import Doubles, Samples
 from shmfast.service import cpsens
-from shmfast.service.broker import new_client
 from shmfast.service.config import Broker
 from shmfast.service.cpsens import NANO, Packet
+from shmfast.service.mqtt_client import new_client
 
 Sent = tuple[str, bytes]  # a topic and a payload
 EPOCH = 1_700_000_000 * NANO
@@ -154,7 +154,7 @@ class Mosquitto:
             f"user {getpass.getuser()}",
             "persistence true",
             f"persistence_location {folder}/",
-            "max_queued_messages 10000000",
+            "max_queued_messages 0",
             f"listener {self.port} 127.0.0.1",
             *(settings or ["allow_anonymous true"]),
         ]

@@ -12,8 +12,8 @@ from paho.mqtt.client import MQTTMessageInfo
 
 import shmfast
 from shmfast.service import cpsens
-from shmfast.service.broker import new_client
 from shmfast.service.config import Config, read_config
+from shmfast.service.mqtt_client import new_client
 
 TIMEOUT = 10
 IN_FLIGHT = 100

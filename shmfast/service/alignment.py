@@ -104,7 +104,7 @@ class Aligner:
         for channel in filter(None, timeline.series):
             series = channel[-1]
             end = series.end + round(series.shift) - margin_of(series.shift)
-            if not self._is_silent(series, now) and end >= timeline.head:
+            if not self._is_silent(series, now) and end >= timeline.earliest_for(series):
                 live.append(end)
         passed = min(live, default=timeline.frontier)
         if not self._deadlines or passed > self._deadlines[-1][1]:
@@ -177,7 +177,9 @@ class Aligner:
     def _has_waited(self, series: Series, now: float) -> bool:
         limits = self._limits
         too_long = series.end - series.start - series.longest_packet > limits.capacity // 2
-        return series.packets > 0 and (too_long or now - series.first_heard >= limits.wait)
+        # A first packet also waits for the second, however long they are.
+        wait = limits.wait + (series.packets == 1) * series.longest_packet / limits.rate
+        return series.packets > 0 and (too_long or now - series.first_heard >= wait)
 
     def _majority(self, now: float) -> dict[int, Series] | None:
         """The earliest strays that have waited, agree, and outnumber the channels that stayed."""

@@ -12,24 +12,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
+from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from shmfast.service.config import Broker
 from shmfast.service.metrics import Tally, log
+from shmfast.service.mqtt_client import RECEIVE_WINDOW, SEND_WINDOW, new_client
 
-# How many unacknowledged messages an MQTT 5 broker may send. They are written to disk together.
-RECEIVE_WINDOW = 1000
 INBOX_BYTES = 64 << 20  # only messages at QoS 0, which no broker holds back, can pass it
 OUTBOX_BYTES = 2 << 20
 STOP_SECONDS = 10
 
 _MESSAGE_OVERHEAD = 256  # about what Python keeps beside a payload
-_KEEPALIVE_SECONDS = 30
-_SEND_WINDOW = 20  # for a broker that states none
-_FOREVER = 0xFFFFFFFF
 
 
 class Received(NamedTuple):
@@ -50,44 +44,6 @@ class BrokerGoneError(Exception):
     """The service is stopping, and the broker takes no more of its messages."""
 
 
-def new_client(
-    broker: Broker, client_id: str = "", mqtt5: bool = True, window: int = _SEND_WINDOW
-) -> Client:
-    """paho's client with the file's TLS and credentials. Under a name, its session lasts."""
-    port = broker.port or (8883 if broker.encrypted else 1883)
-    if mqtt5:
-        client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTProtocolVersion.MQTTv5)
-        wishes = Properties(PacketTypes.CONNECT)
-        wishes.ReceiveMaximum = RECEIVE_WINDOW
-        wishes.SessionExpiryInterval = _FOREVER if client_id else 0
-        session: dict[str, Any] = {"clean_start": not client_id, "properties": wishes}
-    else:
-        client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=not client_id)
-        session = {}
-    client.max_inflight_messages_set(window)
-    if broker.encrypted:
-        client.tls_set_context(_tls_context(broker))
-    if broker.username:
-        stored = broker.password_file and broker.password_file.read_text().rstrip("\r\n")
-        client.username_pw_set(broker.username, stored or broker.password)
-    client.connect_async(broker.host, port, _KEEPALIVE_SECONDS, **session)
-    return client
-
-
-def _tls_context(broker: Broker) -> ssl.SSLContext:
-    path = broker.ca_file
-    try:
-        context = ssl.create_default_context(cafile=path)
-        if path := broker.cert_file:
-            # With no password given, OpenSSL would wait for one at the terminal.
-            context.load_cert_chain(path, broker.key_file, password="")
-    except OSError as error:
-        with_key = path == broker.cert_file and broker.key_file
-        key = f" and its key {broker.key_file}" if with_key else ""
-        raise ValueError(f"cannot use the certificate {path}{key}: {error.strerror}") from None
-    return context
-
-
 class Connection:
     """Subscribes and publishes at QoS 1, and reconnects for as long as it takes.
 
@@ -106,7 +62,7 @@ class Connection:
         self._refusal = ""
         self._outbox: deque[_Outgoing] = deque()
         self._in_flight: dict[int, _Outgoing] = {}
-        self._outbox_bytes, self._window = 0, _SEND_WINDOW
+        self._outbox_bytes, self._window = 0, SEND_WINDOW
         self._is_pinging = self._is_closing = False
         self._give_up = math.inf
         self._next_attempt = self._next_send = 0.0
@@ -176,6 +132,14 @@ class Connection:
         self._is_closing = True
         self._client.disconnect()
         self._client.loop_write()
+
+    def take_over(self, old: Connection) -> None:
+        """Close another connection, and carry on with its messages."""
+        old.close()
+        self.inbox = [message._replace(receipt=None) for message in old.inbox]
+        self._outbox = deque(sorted([*old._in_flight.values(), *old._outbox]))
+        self.inbox_bytes, self._outbox_bytes = old.inbox_bytes, old._outbox_bytes
+        self.published, self._give_up = old.published, old._give_up
 
     def _wait(self) -> None:
         if time.monotonic() > self._give_up:
@@ -247,7 +211,7 @@ class Connection:
             return
         if self.connections and not flags.session_present:
             log.warning("the broker has forgotten the session, and any messages that it had queued")
-        self._window = min(getattr(offer, "ReceiveMaximum", _SEND_WINDOW), RECEIVE_WINDOW)
+        self._window = min(getattr(offer, "ReceiveMaximum", SEND_WINDOW), RECEIVE_WINDOW)
         self.is_connected, self.problem, self._pause = True, "", 1.0
         self.connections += 1
         client.subscribe([(topic, 1) for topic in self._topics])

@@ -34,6 +34,7 @@ class ChannelInput:
         self._name, self._expected, self._output, self._tally = name, expected, output, tally
         self._finder = TypeFinder(expected.type or None)
         self.unit = expected.unit
+        self.sent: Description | None = None  # its metadata, while that fits
         self._is_mismatched = False
         self._metadata = b""
         self._metadata_ids: list[int] = []  # of the messages that changed it
@@ -85,7 +86,7 @@ class ChannelInput:
             )
             return
         problem = mismatch(sent, self._expected)
-        self._is_mismatched = problem is not None
+        self._is_mismatched, self.sent = problem is not None, None if problem else sent
         if message.payload != self._metadata:
             self._metadata = message.payload
             self._metadata_ids.append(message.id)

@@ -10,7 +10,7 @@ from shmfast.service import cpsens
 from shmfast.service.alignment import Aligner
 from shmfast.service.config import Config
 from shmfast.service.cpsens import Description, Packet
-from shmfast.service.inputs import ChannelInput
+from shmfast.service.inputs import ChannelInput, mismatch
 from shmfast.service.metrics import Tally
 from shmfast.service.outputs import ChannelOutput, Publish
 from shmfast.service.periods import PeriodDiagnoser
@@ -74,6 +74,13 @@ class Pipeline:
                 series.bias, series.has_output = cursor.bias, True
                 self._aligner.strays[channel] = [series]
             self._outputs[channel].series, self._resumed[channel] = series, (cursor, series)
+
+    def check_can_follow(self, old: Pipeline) -> None:
+        """Raises ValueError if it would leave out a channel that the old one takes."""
+        for topic, name, expected in zip(self._topics, self._names, self.expected, strict=True):
+            sent = old._inputs[old._channel_of[topic]].sent if topic in old._channel_of else None
+            if problem := sent and mismatch(sent, expected):
+                raise ValueError(f"channel {name!r} {problem}")
 
     def announce(self) -> None:
         for output in self._outputs:

@@ -8,12 +8,12 @@ import socket
 import time
 from contextlib import closing, suppress
 
-from shmfast.base.errors import SelfCheckError
 from shmfast.base.files import PathLike
-from shmfast.service.broker import RECEIVE_WINDOW, BrokerGoneError, Connection
+from shmfast.service.broker import BrokerGoneError, Connection
 from shmfast.service.checking import connected
 from shmfast.service.config import Config, read_config
 from shmfast.service.metrics import Tally, log, serve_metrics
+from shmfast.service.mqtt_client import RECEIVE_WINDOW
 from shmfast.service.pacing import Batching, Stopwatch
 from shmfast.service.pipeline import Pipeline
 from shmfast.service.spool import Checkpoint, Message, Spool, SpoolFullError
@@ -82,6 +82,7 @@ class Service:
             count += len(batch)
         log.info("carrying on from %d messages in %s", count, self._spool.path)
         self._tally.spool_bytes.set(self._spool.size)
+        self._has_news = count > 0
 
     def _turn(self) -> None:
         connection, pipeline = self._connection, self._pipeline
@@ -164,42 +165,50 @@ class Service:
 
     def _reload(self) -> None:
         """As after a crash, a new pipeline carries on from the spool, but nothing comes twice."""
-        old, connection, stop_metrics = self._config, None, None
         try:
-            config = read_config(self._path)
-            if config.state_dir != old.state_dir:
-                raise ValueError("state_dir can change only with a restart")
-            pipeline = Pipeline(config, self._publish, self._tally)
-            if (config.broker, config.subscriptions) != (old.broker, old.subscriptions):
-                connected(config).close()
-                connection = self._new_connection(config)
-            if config.metrics != old.metrics:
-                stop_metrics = serve_metrics(config.metrics, self._tally)
-        except (ValueError, OSError, SelfCheckError) as error:
+            config, pipeline, connection = self._read_again()
+        except (ValueError, OSError, RuntimeError) as error:
             self._tally.reloads.labels("refused").inc()
             log.error("kept the old settings: %s", " ".join(str(error).splitlines()))
             return
-
         self._store(0)
-        if (
-            not set(old.subscriptions) <= set(config.subscriptions)
-            or pipeline.rate != self._pipeline.rate
-        ):
-            self._pipeline.finish()  # the new one could not take all that this one holds
-        self._pipeline.end_period(diagnose_rest=True)
-        if self._connection.is_connected:  # else the new pipeline publishes the rest again
-            self._settle()
         if connection:
-            self._connection.close()
+            connection.take_over(self._connection)
             self._connection, self._announced = connection, 0
-        if stop_metrics:
-            self._stop_metrics()
-            self._stop_metrics = stop_metrics
+        self._pipeline.end_period(diagnose_rest=True)
+        has_all_topics = set(self._config.subscriptions) <= set(config.subscriptions)
+        if not has_all_topics or pipeline.rate != self._pipeline.rate:
+            self._pipeline.finish()  # the new one could not take what this one holds
+            self._settle(keep_context=False)
+        elif connection or self._connection.is_connected:
+            self._settle()
         self._config, self._pipeline, self._checkpoint = config, pipeline, None
         self._spool.set_limit(round(config.spool.limit * 1e6))
         self._resume()
         self._tally.reloads.labels("done").inc()
         log.info("reloaded %s", self._path)
+
+    def _read_again(self) -> tuple[Config, Pipeline, Connection | None]:
+        """New settings, tried in full, and a new connection if they need one."""
+        old, config, connection = self._config, read_config(self._path), None
+        if config.state_dir != old.state_dir:
+            raise ValueError("state_dir can change only with a restart")
+        pipeline = Pipeline(config, self._publish, self._tally)
+        pipeline.check_can_follow(self._pipeline)
+        changed = (config.broker, config.subscriptions) != (old.broker, old.subscriptions)
+        # A connection that is down may want a renewed password file or certificate.
+        if changed or not self._connection.is_connected:
+            with suppress(*([] if changed else [ConnectionError])):
+                connected(config).close()
+                connection = self._new_connection(config)
+        if config.metrics != old.metrics:
+            self._stop_metrics()
+            try:
+                self._stop_metrics = serve_metrics(config.metrics, self._tally)
+            except ValueError:
+                self._stop_metrics = serve_metrics(old.metrics, self._tally)
+                raise
+        return config, pipeline, connection
 
     def _publish(self, topic: str, payload: bytes, retain: bool) -> None:
         self._connection.publish(topic, payload, retain)

@@ -77,7 +77,10 @@ class Timeline:
         limits, earlier = self._limits, self.series[channel]
         shift = shift_beside(series, self.reference)
         start, end = series.start + shift, series.end + shift
-        if end < self.head - limits.slack or start > self.frontier + limits.capacity // 2:
+        if (
+            end < self.earliest_for(series) - limits.slack
+            or start > self.frontier + limits.capacity // 2
+        ):
             return False
         if earlier and earlier[-1].longest_packet:
             overlap = limits.rate if series.clock else 0
@@ -90,6 +93,13 @@ class Timeline:
         earlier.append(series)
         self.extend(series)
         return True
+
+    def earliest_for(self, series: Series) -> int:
+        """A series that ends before this row is not waited for.
+
+        One logger may deliver later than another, but the channels of one counter come together.
+        """
+        return self.head - (self._limits.capacity // 2 if series.clock else 0)
 
     def extend(self, series: Series) -> None:
         self.frontier = max(self.frontier, round(series.end + series.shift))
@@ -191,11 +201,12 @@ class Timeline:
         # When the packets arrive cannot tell which side of a small step is right. The newer is.
         if abs(nearest - unmoved) <= series.longest_packet + self._limits.rate / 4:
             return nearest
-        if not steady:
-            return unmoved
-        believed = median(other.bias for other in steady)
-        lead = series.end + series.shift - median(other.end + other.shift for other in steady)
-        return believed if abs(lead + believed - unmoved) < abs(lead) else unmoved
+        for bias in sorted({other.bias for other in steady}, key=lambda b: abs(b - unmoved)):
+            others = median(other.end + other.shift for other in steady if other.bias == bias)
+            lead = series.end + series.shift - others
+            if abs(lead + bias - unmoved) < abs(lead):
+                return bias
+        return unmoved
 
     def _twin(self, channel: int, series: Series | None, live: dict[int, Series]) -> Series | None:
         """For a silent channel, a live one that has shared its counter, and so its logger."""

@@ -120,6 +120,39 @@ def test_a_clock_that_steps_to_the_right_time_is_followed(gateway, one_counter, 
     assert_as_good_as_one_counter(gateway, one_counter, slice(2400, ROWS - 200))
 
 
+def test_loggers_that_all_boot_with_wrong_clocks_agree_once_these_are_set(gateway, one_counter):
+    errors = {"a": (8, 30), "b": (8, 30), "c": (0, 40), "d": (14, 55), "e": (14, 55), "f": (4, 70)}
+
+    def booted(at, topic, packet):
+        error, until = errors[topic[3]]
+        moved = (EPOCH - (100 + error) * NANO) * (at < until)
+        return at, topic, packet._replace(time=packet.time - moved)
+
+    gateway.play(booted(*entry) for entry in sent_by(FOUR_LOGGERS))
+    assert_as_good_as_one_counter(gateway, one_counter, slice(2400, ROWS - 200))
+
+
+def test_nodes_that_take_turns_with_long_packets(tmp_path):
+    gateway, signal, sent = Gateway(tmp_path), TRUTH[:6000], []
+    for column in range(6):
+        own = live(
+            signal[200 * column :][:4800],
+            size=1200,
+            time=EPOCH + 10 * column * NANO,
+            at=10 * column,
+        )
+        sent += [entry for entry in own if entry[1][3] == NAMES[column]]
+    gateway.play(sent)
+    gateway.finish()
+    gateway.assert_nothing_is_lost_or_made_up()
+    assert gateway.total("corrected_samples") == 0
+
+
+def test_a_logger_that_always_delivers_late_is_waited_for(gateway, one_counter):
+    gateway.play((at + 15 * (topic[3] in "de"), topic, p) for at, topic, p in sent_by(FOUR_LOGGERS))
+    assert_as_good_as_one_counter(gateway, one_counter, slice(600, ROWS - 200))
+
+
 def test_one_node_that_restarts(gateway, one_counter):
     before = [e for e in sent_by(FOUR_LOGGERS) if e[1][3] not in "de" or e[0] < 60]
     gateway.play([*before, *sent_by([Logger((3, 4), counter=0, start=1400.4, ppm=40)])])

@@ -127,14 +127,18 @@ def test_a_reload_loses_nothing_and_bad_settings_are_not_taken(mosquitto, serve,
     messages, good = list(packets(TRUTH[:3200])), {"broker": mosquitto.table, "input": "wait = 1"}
     peer.send(messages[:302])
     rows_from(peer, 32)
-    refused = mosquitto.table + "tls = true"
-    for n, bad in enumerate([{"input": "wait = -1"}, {"model": "absent"}, {"broker": refused}]):
+    peer.send([("in/a/metadata", metadata())])
+    eventually(lambda: len(peer.published["shmfast/a/repaired/metadata"]) > 1)
+    refused, slower = mosquitto.table + "tls = true", {"model": DATA / "tfgformer_v1.safetensors"}
+    for n, bad in enumerate(
+        [{"input": "wait = -1"}, {"model": "absent"}, {"broker": refused}, slower]
+    ):
         write_config(tmp_path, **good | bad)
         service.process.send_signal(signals.SIGHUP)
         service.wait_for("kept the old settings", n + 1)
     renamed = {
         "broker": mosquitto.table + "username = 'new'",
-        "metrics": "port = 0\naddress = '127.0.0.1'",
+        "diagnosis": "period = 600",
     }
     write_config(tmp_path, model=MODEL, output="block = 16", **good | renamed)
     service.process.send_signal(signals.SIGHUP)
@@ -142,7 +146,7 @@ def test_a_reload_loses_nothing_and_bad_settings_are_not_taken(mosquitto, serve,
     service.wait_for("reloaded")
     service.wait_for("connected to", 2)
     eventually(lambda: np.isfinite(peer.published.by_counter("f", 2000, 1)))
-    assert service.metric("shmfast_reloads_total", result="refused") == 3
+    assert service.metric("shmfast_reloads_total", result="refused") == 4
     service.stop()
     for name, sent in zip(NAMES, TRUTH[:3200].T, strict=True):
         steps = [
@@ -153,6 +157,21 @@ def test_a_reload_loses_nothing_and_bad_settings_are_not_taken(mosquitto, serve,
             lambda steps=steps, sent=sent: ((steps[0]() == sent) | (steps[1]() == sent)).all()
         )
     assert len(peer.published.packets("a")[-1].samples) == 16
+
+
+def test_a_reload_that_moves_a_channel_first_publishes_its_samples(
+    mosquitto, serve, started, tmp_path
+):
+    service, peer = serve(mosquitto.table), started(Peer(mosquitto))
+    peer.send(packets(TRUTH[:320]))
+    eventually(lambda: service.metric(RECEIVED) == 6 * 320)
+    channels = "\n".join(f"{name} = 'in/{name.replace('c', 'moved')}'" for name in NAMES)
+    write_config(tmp_path, broker=mosquitto.table, channels=channels)
+    service.process.send_signal(signals.SIGHUP)
+    service.wait_for("connected to", 2)
+    peer.send((topic.replace("/c/", "/moved/"), p) for topic, p in packets(TRUTH[320:640], 320))
+    stop_after(service, 6 * 640)
+    assert np.array_equal(rows_from(peer, 640), TRUTH[:640])
 
 
 @pytest.mark.parametrize("cause", ["limit", "disk"])

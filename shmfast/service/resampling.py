@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from shmfast.recordings.dropouts import is_marker
 from shmfast.recordings.samples import Doubles, Samples, run_lengths
 
 MARGIN = 16  # samples needed on each side
@@ -20,7 +21,7 @@ def resampled(signal: Samples, fraction: float) -> Samples:
     A lost sample stays lost. What may be a dropout keeps its exact value, so that the repair can
     recognise it. Neither spreads into its neighbours.
     """
-    nearest, doubtful = signal[MARGIN:-MARGIN], np.isnan(signal)
+    nearest, doubtful = signal[MARGIN:-MARGIN], np.isnan(signal) | is_marker(signal)
     repeats = signal[1:] == signal[:-1]
     if np.count_nonzero(repeats) >= _FLAT:
         flat = run_lengths(repeats) >= _FLAT

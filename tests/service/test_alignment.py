@@ -188,13 +188,16 @@ def test_dropouts_of_a_resampled_channel_are_filled(gateway):
     def spoilt(at, topic, packet):
         if topic[3] == "f" and 1000 <= packet.counter < 1100:
             packet = packet._replace(samples=np.full(20, -9999, np.float32))
+        if topic[3] == "f" and packet.counter == 1200:
+            packet = packet._replace(samples=np.where(np.arange(20) == 5, -9999, packet.samples))
         return at, topic, packet
 
     gateway.play(spoilt(*entry) for entry in sent_by(FOUR_LOGGERS) if entry[0] < 90)
     gateway.finish()
-    assert np.flatnonzero(gateway.published.by_counter("f", 0, 1600, "filled")).tolist() == list(
-        range(1000, 1100)
-    )
+    assert np.flatnonzero(gateway.published.by_counter("f", 0, 1600, "filled")).tolist() == [
+        *range(1000, 1100),
+        1205,
+    ]
     assert np.abs(gateway.published.by_counter("f", 0, 1600)).max() < 2 * np.abs(TRUTH).max()
 
 

@@ -2,6 +2,9 @@
 
 import lzma
 import sys
+import threading
+from contextlib import contextmanager
+from importlib.util import find_spec
 
 import pytest
 
@@ -9,8 +12,12 @@ import shmfast
 from shmfast.cli import main
 from shmfast.engines.backends.tensorrt import build as tensorrt_build
 from shmfast.engines.backends.tensorrt.build import cache_path, limits_for, plan_for
+from shmfast.engines.backends.tensorrt.transports import release_with
+from shmfast.jobs.bench import random_network
 from shmfast.models.model import Limits, Platform
 from shmfast.models.model_file import read_model
+from shmfast.networks.architecture import HATArchitecture, TFGFormerArchitecture
+from shmfast.networks.reference import reference
 
 from conformance import CASES
 from helpers import DATA, DEVICE, run_python
@@ -47,6 +54,53 @@ def test_the_articles_networks_build_for_an_rtx_4090(name, precision, tmp_path):
         10,
     )
     assert len(model.network.data) > 2 * sum(w.size for w in CASES[name].weights().values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        TFGFormerArchitecture(10, 100, 1, fft_window=8, dilations=(8, 1, 2), layers=1),
+        pytest.param(TFGFormerArchitecture(6, 300, 1, without="gate"), marks=pytest.mark.soak),
+        pytest.param(HATArchitecture(2), marks=pytest.mark.soak),
+    ],
+    ids=["ragged", "any length", "two classes"],
+)
+def test_a_variant_builds_for_an_rtx_4090(sizes, tmp_path):
+    shmfast.save(reference(random_network(sizes)), tmp_path / "model")
+    options = "--target", "sm_89", "--precision", "float16"
+    assert export(tmp_path / "model", tmp_path / "engine", *options) == 0
+    assert read_model(tmp_path / "engine").network.architecture == sizes
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(bool(find_spec("pycuda")), reason="pycuda would be used")
+def test_without_pycuda_a_program_need_not_import_pytorch_itself():
+    code = """
+import contextlib, shmfast, sys
+from shmfast.engines.backends.tensorrt.transports import transport_for
+assert "torch" not in sys.modules
+with contextlib.suppress(shmfast.BackendUnavailableError):
+    transport_for(None)
+assert "torch" in sys.modules
+"""
+    run_python(code)
+
+
+def test_what_an_engine_holds_is_released_in_its_context():
+    events = []
+
+    @contextmanager
+    def current():
+        events.append("push")
+        yield
+        events.append("pop")
+
+    owner = threading.Event()
+    release_with(owner, current, lambda: events.append("release"))
+    assert events == []
+    del owner
+    assert events == ["push", "release", "pop"]
 
 
 def test_an_engine_builds_from_onnx_with_no_pytorch(tmp_path):

@@ -1,14 +1,19 @@
 """How arrays reach TensorRT: by pointer with PyTorch, or through pinned buffers with pycuda.
 
-Both use the device's primary context, as TensorRT does, and both wait for the result.
+Both use the device's primary context, as TensorRT does, and both wait for the result. Each has a
+stream of its own, because on the default one TensorRT would wait for the whole device.
 """
 
 from __future__ import annotations
 
 import importlib
+import os
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -21,12 +26,30 @@ from shmfast.engines.backends.tensorrt.build import Gpu
 Enqueue = Callable[[Sequence[int], int], None]
 
 
+def release_with(
+    owner: object, current: Callable[[], AbstractContextManager[Any]], release: Callable[[], None]
+) -> None:
+    """Calls `release` once `owner` is gone, in the GPU's context, which freeing its memory needs.
+
+    That may be on any thread, or at exit, but not in a forked child, which has no context.
+    """
+    process = os.getpid()
+
+    def finish() -> None:
+        if os.getpid() == process:
+            with current():
+                release()
+
+    weakref.finalize(owner, finish)
+
+
 class TorchTransport:
     def __init__(self, index: int) -> None:
-        self._torch: Any = sys.modules["torch"]
+        self._torch: Any = importlib.import_module("torch")
         self.index = index
         cuda = self._torch.cuda
         self.gpu = Gpu(cuda.get_device_name(index), cuda.get_device_capability(index))
+        self._stream = cuda.Stream(index)
 
     def current(self) -> AbstractContextManager[Any]:
         return self._torch.cuda.device(self.index)
@@ -37,13 +60,22 @@ class TorchTransport:
         tensors = [tensor.to(device).contiguous() for tensor in tensors]
         # TensorRT wants addresses aligned to 256 bytes, which a slice may not be.
         tensors = [t.clone() if t.data_ptr() % 256 else t for t in tensors]
-        y, stream = (
-            torch.empty(shape, dtype=torch.float32, device=device),
-            torch.cuda.current_stream(),
-        )
-        enqueue([tensor.data_ptr() for tensor in (*tensors, y)], stream.cuda_stream)
-        stream.synchronize()
+        y = torch.empty(shape, dtype=torch.float32, device=device)
+        self._stream.wait_stream(torch.cuda.current_stream(self.index))
+        try:
+            enqueue([tensor.data_ptr() for tensor in (*tensors, y)], self._stream.cuda_stream)
+        finally:
+            self._stream.synchronize()  # PyTorch may then reuse the tensors, on whatever stream
         return y
+
+
+@contextmanager
+def _pushed(context: Any) -> Iterator[None]:
+    context.push()
+    try:
+        yield
+    finally:
+        context.pop()
 
 
 class PycudaTransport:
@@ -68,45 +100,41 @@ class PycudaTransport:
                 f"TensorRT needs an NVIDIA GPU and its driver ({error})"
             ) from None
         self.index, self.gpu = index, Gpu(device.name(), device.compute_capability())
-        self._context = device.retain_primary_context()
+        self.current = partial(_pushed, device.retain_primary_context())
+        # The stream, and for each slot a pair of buffers.
+        self._held: dict[int | str, Any] = {}
         with self.current():
-            self._stream = cuda.Stream()
-        self._buffers: dict[int, tuple[Any, Any]] = {}
-
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        self._context.push()
-        try:
-            yield
-        finally:
-            self._cuda.Context.pop()
+            self._held["stream"] = cuda.Stream()
+        release_with(self, self.current, self._held.clear)
 
     def _buffer(self, slot: int, shape: tuple[int, ...], dtype: Any) -> tuple[Any, Any]:
         """Pinned host memory as an array, and as much on the device. They only ever grow."""
         size = int(np.prod(shape))
-        if slot not in self._buffers or self._buffers[slot][0].size < size:
+        if slot not in self._held or self._held[slot][0].size < size:
             host = self._cuda.pagelocked_empty(size, dtype)
-            self._buffers[slot] = host, self._cuda.mem_alloc(host.nbytes)
-        host, device = self._buffers[slot]
+            self._held[slot] = host, self._cuda.mem_alloc(host.nbytes)
+        host, device = self._held[slot]
         return host[:size].reshape(shape), device
 
     def run(self, inputs: Sequence[AnyArray], shape: tuple[int, ...], enqueue: Enqueue) -> AnyArray:
-        addresses = []
+        addresses, stream = [], self._held["stream"]
         for slot, array in enumerate(map(to_numpy, inputs)):
             host, device = self._buffer(slot, array.shape, array.dtype)
             host[...] = array
-            self._cuda.memcpy_htod_async(device, host, self._stream)
+            self._cuda.memcpy_htod_async(device, host, stream)
             addresses.append(int(device))
         host, device = self._buffer(len(inputs), shape, np.float32)
-        enqueue([*addresses, int(device)], self._stream.handle)
-        self._cuda.memcpy_dtoh_async(host, device, self._stream)
-        self._stream.synchronize()
+        enqueue([*addresses, int(device)], stream.handle)
+        self._cuda.memcpy_dtoh_async(host, device, stream)
+        stream.synchronize()
         return host.copy()
 
 
 def transport_for(device: str | None) -> TorchTransport | PycudaTransport:
-    """PyTorch's if the program already uses it on a GPU, so that it needs no pycuda."""
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.cuda.is_available():
-        return PycudaTransport(0)
-    return TorchTransport(torch.device(device).index if device else torch.cuda.current_device())
+    """PyTorch's, unless pycuda can spare a program its import, which takes seconds."""
+    if sys.modules.get("torch") or (find_spec("torch") and not find_spec("pycuda")):
+        torch = importlib.import_module("torch")
+        if torch.cuda.is_available():
+            index = torch.device(device or "cuda").index
+            return TorchTransport(torch.cuda.current_device() if index is None else index)
+    return PycudaTransport(0)

@@ -14,6 +14,22 @@ def begin(EARLY: tl.constexpr) -> None:
 
 
 @triton.jit
+def places(
+    count: tl.tensor, TILE: tl.constexpr, RAGGED: tl.constexpr
+) -> "tuple[tl.tensor, tl.tensor]":
+    """This program's places, as a column, and which of them are wanted.
+
+    Those past the end repeat the last, so that only a store needs a mask. That costs registers, so
+    it is done only if the last tile may be RAGGED.
+    """
+    place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
+    wanted = tl.full((TILE, 1), 1, tl.int1)
+    if RAGGED:
+        place, wanted = tl.minimum(place, count - 1), place < count
+    return place, wanted
+
+
+@triton.jit
 def dot(a: tl.tensor, b: tl.tensor, total: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
     """total + a @ b on tensor cores; `total` may be None."""
     if tl.float16 == DTYPE:

@@ -1,31 +1,32 @@
 """TFGFormer's stem and head. The masked merge that follows them is in csrc/cuda."""
 
-import math
 from typing import Any
 
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import begin, leaky_relu, neighbour, row
+from shmfast.kernels.blocks import begin, leaky_relu, neighbour, places, row
 from shmfast.kernels.launch import Affine, Launch, Linear
 from shmfast.kernels.tiles import tiles_for
 from torch import Tensor
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["count"])
 def stem(
     x: tl.tensor,
     mask: tl.tensor,
     f: tl.tensor,
     taps: tl.tensor,
     bias: tl.tensor,
+    count: tl.int32,
     SENSORS: tl.constexpr,
     ROWS: tl.constexpr,
     SAMPLES: tl.constexpr,
     TILE: tl.constexpr,
+    RAGGED: tl.constexpr,
     EARLY: tl.constexpr,
 ) -> None:
     begin(EARLY)
-    place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
+    place, wanted = places(count, TILE, RAGGED)
     total = row(bias, 32)
     for n in tl.static_range(9):
         at, exists = neighbour(place, n // 3 - 1, n % 3 - 1, ROWS, SAMPLES)
@@ -33,10 +34,10 @@ def stem(
         sample = at - place // (ROWS * SAMPLES) * (ROWS - SENSORS) * SAMPLES
         measured = tl.load(mask + sample, exists, other=0) != 0
         total = total + tl.load(x + sample, exists & measured, other=0.0) * row(taps + n * 32, 32)
-    tl.store(f + place * 32 + tl.arange(0, 32)[None, :], leaky_relu(total, place >= 0))
+    tl.store(f + place * 32 + tl.arange(0, 32)[None, :], leaky_relu(total, place >= 0), wanted)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["count"])
 def head(
     f: tl.tensor,
     x: tl.tensor,
@@ -47,14 +48,16 @@ def head(
     shift: tl.tensor,
     taps: tl.tensor,
     bias: tl.tensor,
+    count: tl.int32,
     SENSORS: tl.constexpr,
     ROWS: tl.constexpr,
     SAMPLES: tl.constexpr,
     TILE: tl.constexpr,
+    RAGGED: tl.constexpr,
     EARLY: tl.constexpr,
 ) -> None:
     begin(EARLY)
-    sample = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
+    sample, wanted = places(count, TILE, RAGGED)
     place = sample + sample // (SENSORS * SAMPLES) * (ROWS - SENSORS) * SAMPLES
     scales, shifts = row(scale, 32), row(shift, 32)
     total = tl.full((TILE, 32), 0, tl.float32)
@@ -63,7 +66,7 @@ def head(
         near = tl.load(f + at * 32 + tl.arange(0, 32)[None, :], exists, other=0.0).to(tl.float32)
         total += leaky_relu(near * scales + shifts, exists) * row(taps + n * 32, 32)
     result = tl.sum(total, 1)[:, None] + tl.load(bias)
-    tl.store(prediction + sample, result)
+    tl.store(prediction + sample, result, wanted)
 
     merged = tl.where(tl.load(mask + sample) != 0, tl.load(x + sample), result)
     if tl.min((tl.abs(merged) < float("inf")).to(tl.int32)) == 0:
@@ -72,9 +75,9 @@ def head(
 
 def _launch(kernel: Any, x: Tensor, f: Tensor, count: int, *arguments: Tensor) -> Launch:
     tiles = tiles_for(kernel.__name__, f)
-    tile = math.gcd(tiles.size, count)
-    sizes = {"SENSORS": x.shape[2], "ROWS": f.shape[1], "SAMPLES": f.shape[2], "TILE": tile}
-    return Launch(kernel, (count // tile,), arguments, sizes, tiles)
+    sizes = {"SENSORS": x.shape[2], "ROWS": f.shape[1], "SAMPLES": f.shape[2], "TILE": tiles.size}
+    sizes["RAGGED"] = count // len(x) % tiles.size > 0  # the same for every batch
+    return Launch(kernel, (triton.cdiv(count, tiles.size),), (*arguments, count), sizes, tiles)
 
 
 def stem_launch(x: Tensor, mask: Tensor, f: Tensor, conv: Linear) -> Launch:

@@ -1,13 +1,13 @@
 """The end of the gated unit: channel attention, then f += the dense path x the linear path."""
 
-import math
 from typing import NamedTuple
 
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import begin, gelu, row, times
+from shmfast.kernels.blocks import begin, gelu, places, row, times
 from shmfast.kernels.dense import grown_at
 from shmfast.kernels.launch import Launch, Linear
+from shmfast.kernels.runs import by_channel, perceptron, runs_launches
 from shmfast.kernels.tiles import tiles_for
 from torch import Tensor
 
@@ -57,6 +57,7 @@ def gate(
     mlp_out_bias: tl.tensor,
     linear_in: tl.tensor,  # None for the gate on channels, where it is folded into mlp_in
     linear_in_bias: tl.tensor,
+    runs: tl.tensor,  # the linear path, if earlier launches had to make it
     SUMS: tl.constexpr,
     POSITIONS: tl.constexpr,
     TILE: tl.constexpr,
@@ -64,9 +65,20 @@ def gate(
     EARLY: tl.constexpr,
 ) -> None:
     begin(EARLY)
-    window, place = tl.program_id(1), tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
+    window = tl.program_id(1)
+    place, wanted = places(POSITIONS, TILE, POSITIONS % TILE > 0)
     at = (window * POSITIONS + place) * 32 + tl.arange(0, 32)[None, :]
     x = tl.load(g + at)
+    if runs is not None:
+        linear_path = tl.load(runs + by_channel(place, POSITIONS)).to(tl.float32)
+    elif linear_in is None:
+        linear_path = gelu(perceptron(x, mlp_in, mlp_in_bias, mlp_out, mlp_out_bias, STEP))
+    else:
+        by_time = (times(x, linear_in, None, 32, 32) + row(linear_in_bias, 32)).to(x.dtype)
+        linear_path = transpose_runs(
+            perceptron(transpose_runs(by_time), mlp_in, mlp_in_bias, mlp_out, mlp_out_bias, STEP)
+        )
+
     more = tl.load(grown + window * POSITIONS * 32 + grown_at(place, 32, POSITIONS))
 
     attention = channel_attention(
@@ -75,17 +87,7 @@ def gate(
     dense_path = times(x, dense_in, None, 32, 32) + row(dense_in_bias, 32)
     dense_path = times(dense_path, fuse, times(more, fuse + 32 * 32, None, 32, 32), 32, 32)
     dense_path = (dense_path + row(fuse_bias, 32)) * attention
-
-    if linear_in is not None:
-        x = transpose_runs(
-            (times(x, linear_in, None, 32, 32) + row(linear_in_bias, 32)).to(x.dtype)
-        )
-    linear_path = row(mlp_out_bias, 32).broadcast_to(TILE, 32)
-    for first in range(0, 64, STEP):
-        hidden = gelu(times(x, mlp_in + first, None, STEP, 64) + row(mlp_in_bias + first, STEP))
-        linear_path = times(hidden, mlp_out + first * 32, linear_path, 32, 32)
-    linear_path = gelu(linear_path) if linear_in is None else transpose_runs(linear_path)
-    tl.store(f + at, tl.load(f + at) + dense_path * linear_path)
+    tl.store(f + at, tl.load(f + at) + dense_path * linear_path, wanted)
 
 
 class GateWeights(NamedTuple):
@@ -97,12 +99,22 @@ class GateWeights(NamedTuple):
     mlp_out: Linear
 
 
-def gate_launch(
-    g: Tensor, grown: Tensor, sums: Tensor, f: Tensor, unit: GateWeights, linear_in: Linear | None
-) -> Launch:
-    tiles, positions = tiles_for("gate", g), g.shape[1] * g.shape[2]
-    tile = math.gcd(tiles.size, positions)
+def gate_launches(
+    g: Tensor,
+    grown: Tensor,
+    sums: Tensor,
+    f: Tensor,
+    unit: GateWeights,
+    linear_in: Linear | None,
+    runs: Tensor,
+) -> list[Launch]:
+    """`runs` is room for the linear path, (batch, channels, positions), which few sizes need."""
+    tiles, positions = tiles_for("gate", g), runs.shape[2]
+    before = []
+    if linear_in and positions % 32:
+        before = runs_launches(g, runs, linear_in, unit.mlp_in, unit.mlp_out)
     weights = [tensor for layer in (*unit[1:], linear_in or (None, None)) for tensor in layer]
-    arguments = (g, grown, sums, f, unit.squeeze.bias, *weights)
-    sizes = {"SUMS": sums.shape[1], "POSITIONS": positions, "TILE": tile, "STEP": tiles.step}
-    return Launch(gate, (positions // tile, len(g)), arguments, sizes, tiles, joins=True)
+    arguments = (g, grown, sums, f, unit.squeeze.bias, *weights, runs if before else None)
+    sizes = {"SUMS": sums.shape[1], "POSITIONS": positions, "TILE": tiles.size, "STEP": tiles.step}
+    grid = (triton.cdiv(positions, tiles.size), len(g))
+    return [*before, Launch(gate, grid, arguments, sizes, tiles, joins=True)]

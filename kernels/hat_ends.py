@@ -88,16 +88,17 @@ def classify(
     bias: tl.tensor,
     segments: tl.int32,
     PADDED: tl.constexpr,
+    CLASSES: tl.constexpr,
+    SLOTS: tl.constexpr,  # CLASSES, padded
     EARLY: tl.constexpr,
 ) -> None:
     begin(EARLY)
-    fault = tl.arange(0, 8)
-    matrix = tl.load(
-        weight + tl.arange(0, 64)[:, None] * 7 + fault[None, :], fault[None, :] < 7, other=0.0
-    )
+    slot = tl.arange(0, SLOTS)
+    at, exists = tl.arange(0, 64)[:, None] * CLASSES + slot[None, :], slot < CLASSES
+    matrix = tl.load(weight + at, exists[None, :], other=0.0)
     result = tl.sum(sequence_mean(vectors, segments, PADDED)[:, None] * matrix, 0)
-    result += tl.load(bias + fault, fault < 7, other=0.0)
-    tl.store(logits + tl.program_id(0) * 7 + fault, result, fault < 7)
+    result += tl.load(bias + slot, exists, other=0.0)
+    tl.store(logits + tl.program_id(0) * CLASSES + slot, result, exists)
     if tl.min((tl.abs(result) < float("inf")).to(tl.int32)) == 0:
         tl.store(failed, 1)
 
@@ -127,6 +128,7 @@ def pool_launch(
 
 def classify_launch(vectors: Tensor, logits: Tensor, failed: Tensor, layer: Linear) -> Launch:
     """Sets `failed` if a logit is not finite."""
-    batch, segments, _ = vectors.shape
+    (batch, segments, _), classes = vectors.shape, logits.shape[1]
     sizes = {"PADDED": triton.cdiv(segments, 128) * 128}
+    sizes |= {"CLASSES": classes, "SLOTS": triton.next_power_of_2(classes)}
     return Launch(classify, (batch,), (vectors, logits, failed, *layer, segments), sizes)

@@ -1,6 +1,6 @@
 """A kernel launch as data, so that one plan can be run, captured, timed or compiled for any GPU."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -75,27 +75,6 @@ def run_all(launches: Iterable[Launch], device: torch.device) -> None:
     with on(device):
         for launch in launches:
             launch.run()
-
-
-def capture(launches: Sequence[Launch], device: torch.device) -> torch.cuda.CUDAGraph:
-    """The launches as a CUDA graph, in which those that are `aside` form branches."""
-    run_all(launches, device)  # compiles and loads each kernel, which capture forbids
-    graph, main, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(device), torch.cuda.Stream(device)
-    with torch.cuda.stream(main):
-        graph.capture_begin(capture_error_mode="thread_local")
-        try:
-            forked = False
-            for launch in launches:
-                if launch.aside and not forked:
-                    side.wait_stream(main)
-                if launch.joins and forked:
-                    main.wait_stream(side)
-                forked = (forked or launch.aside) and not launch.joins
-                with torch.cuda.stream(side if launch.aside else main):
-                    launch.run()
-        finally:
-            graph.capture_end()
-    return graph
 
 
 def check_operands(x: Tensor, *others: Tensor) -> None:

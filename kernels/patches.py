@@ -2,9 +2,9 @@
 
 import triton
 import triton.language as tl
-from shmfast.kernels.blocks import begin, row
+from shmfast.kernels.blocks import begin, places, row
 from shmfast.kernels.launch import Launch, Linear
-from shmfast.kernels.tokens import add_to_tokens, from_tokens, normalise, store_tokens, token_tiles
+from shmfast.kernels.tokens import add_to_tokens, from_tokens, normalise, store_tokens, token_launch
 from torch import Tensor
 
 
@@ -17,24 +17,26 @@ def patch_part(
     return (map_row * COLUMNS + place % COLUMNS) * 128 + along + tl.arange(0, STEP)[None, :]
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["count"])
 def patch_in(
     f: tl.tensor,
     tokens: tl.tensor,
     weight: tl.tensor,
     bias: tl.tensor,
+    count: tl.int32,
     COLUMNS: tl.constexpr,
     TILE: tl.constexpr,
     STEP: tl.constexpr,
+    RAGGED: tl.constexpr,
     EARLY: tl.constexpr,
 ) -> None:
     begin(EARLY)
-    place = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
+    place, wanted = places(count, TILE, RAGGED)
     low, high = row(bias, 64).broadcast_to(TILE, 64), row(bias + 64, 32).broadcast_to(TILE, 32)
     for first in range(0, 256, STEP):
         part = tl.load(f + patch_part(place, first, COLUMNS, STEP))
         low, high = add_to_tokens(low, high, part, weight + first * 96)
-    store_tokens(tokens, place, low, high)
+    store_tokens(tokens, place, wanted, low, high)
 
 
 @triton.jit
@@ -45,6 +47,7 @@ def patch_out(
     weight: tl.tensor,
     bias: tl.tensor,
     place: tl.tensor,
+    wanted: tl.tensor,
     COLUMNS: tl.constexpr,
     STEP: tl.constexpr,
 ) -> None:
@@ -53,9 +56,9 @@ def patch_out(
     for first in range(0, 256, STEP):
         at = g + patch_part(place, first, COLUMNS, STEP)
         so_far = tl.load(at)
-        tl.store(at, so_far + from_tokens(low, high, weight + first, bias + first, STEP, 256))
+        part = from_tokens(low, high, weight + first, bias + first, STEP, 256)
+        tl.store(at, so_far + part, wanted)
 
 
 def patch_in_launch(f: Tensor, tokens: Tensor, layer: Linear) -> Launch:
-    grid, sizes, tiles = token_tiles("patch_in", tokens)
-    return Launch(patch_in, grid, (f, tokens, *layer), sizes, tiles)
+    return token_launch(patch_in, tokens, f, tokens, *layer)

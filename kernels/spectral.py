@@ -1,8 +1,7 @@
 """Spectral gating, irfft2(GELU(rfft2(x) · W1) · W2), with every DFT a matmul on tensor cores.
 
 A window that fits on chip takes one launch. A larger one takes three: the DFT along time, all that
-is local to a time bin, and the inverse DFT. Spectra are stored scaled down, so that float16 holds
-them, and GELU sees the true value in float32.
+is local to a time bin, and the inverse DFT.
 """
 
 import functools
@@ -12,149 +11,15 @@ import numpy as np
 import numpy.typing as npt
 import torch
 import triton
-import triton.language as tl
-from shmfast.kernels.blocks import begin, dot, gelu
+from shmfast.kernels.bins import gate_bins, gate_window
 from shmfast.kernels.launch import Launch, check_operands, run_all
-from shmfast.kernels.tiles import Tiles, tiles_for
-from shmfast.kernels.time_dft import (
-    complex_dot,
-    complex_tile,
-    inverse_time_dft,
-    store_gated,
-    time_dft,
-)
+from shmfast.kernels.tiles import SHORTEST_SIDE, Tiles, tiles_for
+from shmfast.kernels.time_dft import factors, inverse_time_dft, time_dft
 from torch import Tensor
 
+from shmfast.networks.architecture import FftNorm, forward_divisor
 from shmfast.networks.fourier import turns
 from shmfast.networks.reference import ops
-
-# The shortest side of a matmul on tensor cores.
-_SIDE = 16
-
-
-@triton.jit
-def gate_frequencies(
-    re: tl.tensor,  # (frequencies, bins x channels), fresh from the DFT along sensors
-    im: tl.tensor,
-    w1: tl.tensor,
-    w2: tl.tensor,
-    HEIGHT: tl.constexpr,
-    SAMPLES: tl.constexpr,
-    CHANNELS: tl.constexpr,
-) -> "tuple[tl.tensor, tl.tensor]":
-    """GELU(z · w1) · w2, with the scales of both DFTs along sensors."""
-    DTYPE: tl.constexpr = w1.dtype.element_ty
-    TALL: tl.constexpr = re.shape[0] * re.shape[1] // CHANNELS
-    DIVISOR: tl.constexpr = (HEIGHT * SAMPLES) ** 0.75
-    square = tl.arange(0, CHANNELS)[:, None] * CHANNELS + tl.arange(0, CHANNELS)[None, :]
-    z_re = (re * HEIGHT**-0.75).to(DTYPE).reshape(TALL, CHANNELS)
-    z_im = (im * HEIGHT**-0.75).to(DTYPE).reshape(TALL, CHANNELS)
-
-    by_re, by_im = complex_tile(w1, square, CHANNELS * CHANNELS)
-    z_re, z_im = complex_dot(z_re, z_im, by_re, by_im, DTYPE)
-    z_re, z_im = gelu(z_re * DIVISOR) * (1 / DIVISOR), gelu(z_im * DIVISOR) * (1 / DIVISOR)
-    by_re, by_im = complex_tile(w2, square, CHANNELS * CHANNELS)
-    z_re, z_im = complex_dot(z_re, z_im, by_re, by_im, DTYPE)
-    z_re, z_im = (z_re * HEIGHT**-0.25).to(DTYPE), (z_im * HEIGHT**-0.25).to(DTYPE)
-    return z_re.reshape(re.shape), z_im.reshape(re.shape)
-
-
-@triton.jit
-def gate_bins(
-    spectrum: tl.tensor,
-    sensors: tl.tensor,
-    w1: tl.tensor,
-    w2: tl.tensor,
-    HEIGHT: tl.constexpr,
-    SAMPLES: tl.constexpr,
-    CHANNELS: tl.constexpr,
-    STEP: tl.constexpr,  # rows at a time, which bounds registers and shared memory
-    BAND: tl.constexpr,  # rows in one program: one window's, or several short windows'
-    H: tl.constexpr,  # BAND, padded
-    BINS: tl.constexpr,  # in one row of the map
-    TOGETHER: tl.constexpr,
-    EARLY: tl.constexpr,
-) -> None:
-    begin(EARLY)
-    DTYPE: tl.constexpr = w1.dtype.element_ty
-    TILES: tl.constexpr = (BINS + TOGETHER - 1) // TOGETHER
-    WIDE: tl.constexpr = TOGETHER * CHANNELS
-    sensor, step, pair = tl.arange(0, H)[:, None], tl.arange(0, STEP), tl.arange(0, WIDE)[None, :]
-    band, k = tl.program_id(0) // TILES, tl.program_id(0) % TILES * TOGETHER + pair // CHANNELS
-    top = spectrum + (band * BAND * BINS + k) * (2 * CHANNELS) + pair % CHANNELS
-
-    out_re, out_im = tl.full((H, WIDE), 0, tl.float32), tl.full((H, WIDE), 0, tl.float32)
-    # Hoisting the weights out of this loop would hold them on chip throughout.
-    for frequency in tl.range(0, BAND, STEP, disable_licm=True):
-        re, im = tl.full((STEP, WIDE), 0, tl.float32), tl.full((STEP, WIDE), 0, tl.float32)
-        for first in range(0, BAND, STEP):
-            rows = first + step[:, None]
-            part, there = top + rows * (BINS * 2 * CHANNELS), (rows < BAND) & (k < BINS)
-            z_re, z_im = tl.load(part, there, other=0.0), tl.load(part + CHANNELS, there, other=0.0)
-            tile = (frequency + step[:, None]) * H + first + step[None, :]
-            by_re, by_im = complex_tile(sensors, tile, H * H)
-            z_re, z_im = complex_dot(by_re, by_im, z_re, z_im, DTYPE)
-            re, im = re + z_re, im + z_im
-        re, im = gate_frequencies(re, im, w1, w2, HEIGHT, SAMPLES, CHANNELS)
-        back_re, back_im = complex_tile(sensors, sensor * H + frequency + step[None, :], H * H)
-        re, im = complex_dot(back_re, -back_im, re, im, DTYPE)
-        out_re, out_im = out_re + re, out_im + im
-
-    tl.debug_barrier()  # every warp has read the bins that are now overwritten
-    at, exists = top + sensor * (BINS * 2 * CHANNELS), (sensor < BAND) & (k < BINS)
-    tl.store(at, out_re, exists)
-    tl.store(at + CHANNELS, out_im, exists)
-
-
-@triton.jit
-def gate_window(
-    x: tl.tensor,
-    out: tl.tensor,
-    skip: tl.tensor,
-    direct: tl.tensor,  # (2, k, t)
-    sensors: tl.tensor,
-    w1: tl.tensor,
-    w2: tl.tensor,
-    HEIGHT: tl.constexpr,
-    SAMPLES: tl.constexpr,
-    CHANNELS: tl.constexpr,
-    BAND: tl.constexpr,
-    H: tl.constexpr,
-    ACROSS: tl.constexpr,  # windows in one row of the map
-    ADD: tl.constexpr,
-    EARLY: tl.constexpr,
-) -> None:
-    begin(EARLY)
-    DTYPE: tl.constexpr = w1.dtype.element_ty
-    t, pair = tl.arange(0, SAMPLES), tl.arange(0, H * CHANNELS)[None, :]
-    sensor, channel = pair // CHANNELS, pair % CHANNELS
-    band, window = tl.program_id(0) // ACROSS, tl.program_id(0) % ACROSS
-    at = (((band * BAND + sensor) * ACROSS + window) * SAMPLES + t[:, None]) * CHANNELS + channel
-    samples = tl.load(x + at, sensor < BAND, other=0.0)
-
-    gated = tl.full((SAMPLES, H * CHANNELS), 0, tl.float32)
-    # Eight bins at a time: their real and imaginary parts fill one side of a matmul.
-    for first in range(0, SAMPLES // 2 + 1, 8):
-        k, part = first + tl.arange(0, 16) // 2, tl.arange(0, 16) % 2
-        basis = (part * SAMPLES + k) * SAMPLES
-        z = (
-            dot(tl.load(direct + basis[:, None] + t[None, :]), samples, None, DTYPE)
-            * SAMPLES**-0.75
-        )
-        z = z.to(DTYPE).reshape(8, 2, H, CHANNELS).permute(2, 0, 3, 1)
-        re, im = z.reshape(H, 8 * CHANNELS, 2).split()
-        by_re, by_im = complex_tile(
-            sensors, tl.arange(0, H)[:, None] * H + tl.arange(0, H)[None, :], H * H
-        )
-        re, im = complex_dot(by_re, by_im, re, im, DTYPE)
-        re, im = gate_frequencies(re, im, w1, w2, HEIGHT, SAMPLES, CHANNELS)
-        re, im = complex_dot(by_re, -by_im, re, im, DTYPE)
-        z = tl.join(re.to(DTYPE), im.to(DTYPE)).reshape(H, 8, CHANNELS, 2).permute(1, 3, 0, 2)
-        # A bin stands for its negative too, but for zero and Nyquist. Later ones count for none.
-        counts = (k <= SAMPLES // 2).to(DTYPE) + ((k > 0) & (k < SAMPLES // 2)).to(DTYPE)
-        inverse = tl.load(direct + basis[None, :] + t[:, None]) * counts[None, :]
-        gated = dot(inverse, z.reshape(16, H * CHANNELS), gated, DTYPE)
-    store_gated(gated * SAMPLES**-0.25, x, out, skip, at, sensor < BAND, channel, ADD)
 
 
 class SpectralPlan:
@@ -166,33 +31,39 @@ class SpectralPlan:
         window: tuple[int, int],
         dtype: torch.dtype,
         device: torch.device,
+        norm: FftNorm = "backward",
     ) -> None:
         (rows, samples, channels), (height, width) = shape, window
-        self._rows, self._across, self._dtype, self._device = rows, samples // width, dtype, device
+        self._dtype, self._device, self._channels = dtype, device, channels
+        self._map = {"ROWS": rows, "SAMPLES": samples, "HEIGHT": height, "CHANNELS": channels}
+        # Of the windows as if they lay side by side.
+        self._rows, self._across = triton.cdiv(rows, height) * height, triton.cdiv(samples, width)
         self._bins = self._across * (width // 2 + 1)
 
         # Short windows are stacked, under a block-diagonal DFT, to fill a matmul's side.
-        self._band = max(n for n in range(height, max(height, _SIDE) + 1, height) if rows % n == 0)
-        padded = max(_SIDE, triton.next_power_of_2(self._band))
-        stacked = np.kron(np.eye(self._band // height), turns(height, height, height))
-        self._sensors = self._table(stacked, padded, padded)
-        self._sizes = {"HEIGHT": height, "SAMPLES": width, "CHANNELS": channels, "BAND": self._band}
-        self._sizes["H"] = padded
+        bands = range(height, max(height, SHORTEST_SIDE) + 1, height)
+        self._band = band = max(n for n in bands if self._rows % n == 0)
+        tall, long = (max(SHORTEST_SIDE, triton.next_power_of_2(n)) for n in (band, width))
+        stacked = np.kron(np.eye(band // height), turns(height, height, height))
+        self._sensors, self._tall = self._table(stacked, tall, tall), tall
+        gain = (height * width) ** 0.75 / forward_divisor(norm, window)
+        self._sizes = {"HEIGHT": height, "GAIN": gain, "CHANNELS": channels}
+        self._sizes |= {"BAND": band, "H": tall}
 
         # In float32, even the smallest window overflows an RTX 4090's shared memory.
-        self._on_chip = dtype == torch.float16 and padded * width * channels <= 16384
+        self._on_chip = dtype == torch.float16 and tall * long * channels <= 16384
         if self._on_chip:
-            self._time = [self._table(turns(width, width, width), width, width)]
+            self._time = [self._table(turns(width, width, width), long, long)]
+            self._time_sizes = {"LENGTH": width, "T": long}
             return
-        fine = max(_SIDE, 1 << width.bit_length() // 2)
-        coarse = width // fine
-        p, q = max(_SIDE, coarse), max(_SIDE, fine // 2)
+        self._time_sizes = sizes = factors(width)
+        fine, coarse, j, p, q = (sizes[name] for name in ("FINE", "COARSE", "J", "P", "Q"))
+        padded = triton.cdiv(fine, j) * j
         self._time = [
             self._table(turns(coarse, coarse, coarse), p, p),
-            self._table(turns(fine, coarse, width), fine, p, torch.float32),
-            self._table(turns(fine // 2, fine, fine), q, fine),
+            self._table(turns(fine, coarse, width), padded, p, torch.float32),
+            self._table(turns(fine // 2, fine, fine), q, padded),
         ]
-        self._time_sizes = {"CHANNELS": channels, "FINE": fine, "COARSE": coarse, "P": p, "Q": q}
 
     def _table(
         self,
@@ -206,7 +77,7 @@ class SpectralPlan:
         return torch.tensor(parts, dtype=dtype or self._dtype, device=self._device)
 
     def spectrum_size(self, batch: int) -> int:
-        return 0 if self._on_chip else batch * self._rows * self._bins * 2 * self._sizes["CHANNELS"]
+        return 0 if self._on_chip else batch * self._rows * self._bins * 2 * self._channels
 
     def launches(
         self,
@@ -220,21 +91,21 @@ class SpectralPlan:
     ) -> list[Launch]:
         """out = FM(x), + skip * x if there is a skip, + out if `add`. Channels come last.
 
-        w1 and w2 are (real and imaginary, in, out), without the inverse transform's 1/N.
+        w1 and w2 are (real and imaginary, in, out), without either transform's share of the 1/N.
         """
         bands, gating = len(x) * self._rows // self._band, (self._sensors, w1, w2)
         if self._on_chip:
             arguments = (x, out, skip, *self._time, *gating)
-            sizes = self._sizes | {"ACROSS": self._across, "ADD": add}
+            sizes = self._map | self._sizes | self._time_sizes | {"ADD": add}
             tiles = Tiles(size=0, step=0, warps=8, stages=1)
             return [Launch(gate_window, (bands * self._across,), arguments, sizes, tiles)]
 
-        height, channels = self._sizes["H"], self._sizes["CHANNELS"]
         tiles = tiles_for("gate_bins", x)
-        if height > 32:
-            tiles = tiles._replace(warps=8)
-        together = max(1, tiles.size // (height * channels))
-        sizes = {"BINS": self._bins, "TOGETHER": together, "STEP": min(height, tiles.step)}
+        step = min(self._tall, tiles.step)
+        together = max(1, tiles.size // (step * self._channels))
+        if self._tall > 32:
+            tiles, together = tiles._replace(warps=8), 1
+        sizes = {"BINS": self._bins, "TOGETHER": together, "STEP": step}
         grid = (bands * triton.cdiv(self._bins, together),)
         return [
             self._along_time(time_dft, x, (x, spectrum)),
@@ -247,10 +118,13 @@ class SpectralPlan:
     ) -> Launch:
         tiles, sizes = tiles_for(kernel.__name__, x), self._time_sizes
         # The tables of a longer transform take more of the shared memory.
-        values = max(1024, sizes["FINE"] * sizes["P"] * (2 if sizes["FINE"] > 32 else 1))
-        group = min(sizes["CHANNELS"], max(1, tiles.size // values))
-        grid = (len(x) * self._rows * self._across * sizes["CHANNELS"] // group,)
-        sizes = sizes | {"GROUP": group, **constants}
+        tall, wide = max(sizes["J"], sizes["Q"]), sizes["P"]
+        values = max(512, tall * wide * (2 if max(tall, wide) > 32 else 1))
+        group = min(self._channels, max(1, tiles.size // values))
+        if values > tiles.size:  # one channel is more than the tiles were chosen for
+            tiles = tiles._replace(warps=max(8, tiles.warps))
+        grid = (len(x) * self._rows * self._across * self._channels // group,)
+        sizes = self._map | sizes | {"GROUP": group, **constants}
         return Launch(kernel, grid, (*arguments, *self._time), sizes, tiles)
 
 
@@ -263,8 +137,9 @@ def spectral_gate(
     """irfft2(GELU(rfft2(x) · w1) · w2) on each window of x, (batch, channels, rows, samples).
 
     w1 and w2 are complex (in, out), for 16 or 32 channels. GELU acts on the real and imaginary
-    parts separately. A window is at most 128 rows by a power of two from 16 to 4,096 samples, tiles
-    the map exactly, and defaults to all of it. A channels-last x is used without a copy.
+    parts separately. A window defaults to the whole map. It has up to 128 rows, and 8 to 4,096
+    samples, an even number with no prime factor above 5. Where windows do not divide an axis, the
+    last lies flush with its end. A channels-last x is used without a copy.
     """
     check_operands(x, w1, w2)
     if x.ndim != 4 or x.shape[1] not in (16, 32):
@@ -275,15 +150,22 @@ def spectral_gate(
     if any(w.shape != (channels, channels) or not w.is_complex() for w in (w1, w2)):
         raise ValueError(f"w1 and w2 must be complex, and ({channels}, {channels})")
     height, width = window or (rows, samples)
-    if not (1 <= height <= 128 and 16 <= width <= 4096 and width.bit_count() == 1):
-        raise ValueError("a window is 1 to 128 rows by a power of two from 16 to 4,096 samples")
-    if rows % height or samples % width:
-        raise ValueError(f"windows of {height} x {width} do not tile a map of {rows} x {samples}")
+    if not (1 <= height <= 128 and 8 <= width <= 4096 and width % 2 == 0 and 30**12 % width == 0):
+        raise ValueError(
+            "a window is 1 to 128 rows by 8 to 4,096 samples, an even number with no prime factor "
+            f"above 5, not {height} x {width}"
+        )
+    if height > rows or width > samples:
+        raise ValueError(
+            f"a window of {height} x {width} is larger than the map, {rows} x {samples}"
+        )
 
     last = x.permute(0, 2, 3, 1).contiguous()
     out = torch.empty_like(last)
     if x.numel():
         plan = _cached_plan((rows, samples, channels), (height, width), x.dtype, x.device)
+        if plan.spectrum_size(batch) >= 2**31:
+            raise ValueError("the windows overlap too much for so large a tensor; split the batch")
         w1, w2 = (torch.stack([w.real, w.imag]).to(x.dtype).contiguous() for w in (w1, w2))
         run_all(plan.launches(last, out, x.new_empty(plan.spectrum_size(batch)), w1, w2), x.device)
     return out.permute(0, 3, 1, 2)

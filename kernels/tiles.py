@@ -1,7 +1,8 @@
 """How each kernel cuts up its work. `python -m benchmarks.gpu_tune` searches for these values.
 
 Little work wants small tiles, to reach every multiprocessor, and much work wants large ones, to
-reuse weights.
+reuse weights. With little work, the articles' TFGFormer gives each of an RTX 4090's 128
+multiprocessors a program in every launch, and all of a launch's programs fit on it at once.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import torch
 
 # From this many values in a launch's main tensor, large tiles fill a GPU too.
 MUCH_WORK = 900_000
+SHORTEST_SIDE = 16  # of a matmul on tensor cores
 MOST_SHARED_MEMORY = 99 * 1024  # an RTX 4090's, for one program
 
 
@@ -23,18 +25,18 @@ class Tiles(NamedTuple):
 # float16 with little work and with much, then float32 likewise.
 TILES: dict[str, list[tuple[int, int, int, int]]] = {
     "stem": [(128, 0, 4, 1), (128, 0, 4, 1), (128, 0, 4, 1), (128, 0, 4, 1)],
-    "patch_in": [(32, 128, 4, 2), (64, 64, 4, 3), (16, 64, 4, 2), (16, 64, 4, 2)],
-    "position_qkv": [(32, 128, 8, 2), (64, 64, 4, 2), (16, 32, 4, 2), (16, 32, 4, 2)],
-    "attention_mlp": [(32, 64, 8, 3), (64, 32, 4, 3), (16, 64, 4, 2), (16, 64, 4, 2)],
-    "time_dft": [(8192, 0, 8, 1), (8192, 0, 8, 1), (4096, 0, 8, 1), (4096, 0, 8, 1)],
+    "patch_in": [(16, 128, 4, 2), (64, 64, 4, 3), (16, 64, 4, 2), (16, 64, 4, 2)],
+    "position_qkv": [(16, 128, 4, 2), (64, 64, 4, 2), (16, 32, 4, 2), (16, 32, 4, 2)],
+    "attention_mlp": [(16, 64, 4, 2), (64, 32, 4, 3), (16, 32, 4, 2), (16, 32, 4, 2)],
+    "time_dft": [(4096, 0, 4, 1), (8192, 0, 8, 1), (2048, 0, 4, 1), (4096, 0, 8, 1)],
     "gate_bins": [(2048, 32, 4, 1), (2048, 32, 4, 1), (1024, 16, 4, 1), (1024, 16, 4, 1)],
-    "inverse_time_dft": [(8192, 0, 8, 1), (8192, 0, 8, 1), (4096, 0, 8, 1), (4096, 0, 8, 1)],
-    "dense_layer": [(128, 3, 8, 1), (128, 3, 4, 1), (64, 1, 4, 1), (64, 1, 4, 1)],
-    "gate": [(64, 64, 4, 1), (64, 64, 4, 1), (64, 32, 4, 1), (64, 32, 4, 1)],
+    "inverse_time_dft": [(4096, 0, 8, 1), (8192, 0, 8, 1), (2048, 0, 4, 1), (4096, 0, 8, 1)],
+    "dense_layer": [(64, 3, 4, 1), (128, 3, 4, 1), (64, 1, 4, 1), (64, 1, 4, 1)],
+    "gate": [(64, 64, 4, 1), (64, 64, 4, 1), (64, 16, 4, 1), (64, 16, 4, 1)],
     "head": [(64, 0, 8, 1), (64, 0, 8, 1), (64, 0, 8, 1), (64, 0, 8, 1)],
     "embed": [(32, 0, 4, 1), (32, 0, 4, 1), (32, 0, 4, 1), (32, 0, 4, 1)],
     "flash_attention": [(64, 64, 4, 2), (128, 64, 4, 3), (64, 64, 4, 2), (128, 64, 8, 2)],
-    "encoder_layer": [(16, 64, 4, 3), (128, 64, 8, 3), (16, 32, 4, 2), (32, 32, 4, 2)],
+    "encoder_layer": [(16, 64, 4, 3), (64, 64, 4, 2), (16, 32, 4, 2), (32, 32, 4, 2)],
 }
 
 

@@ -1,11 +1,12 @@
 """A tile of TFGFormer's tokens. Tile sides are powers of two, so 96 features are 64 + 32."""
 
-import math
+from typing import Any
 
 import triton
 import triton.language as tl
 from shmfast.kernels.blocks import inverse_deviation, row, times
-from shmfast.kernels.tiles import Tiles, tiles_for
+from shmfast.kernels.launch import Launch
+from shmfast.kernels.tiles import tiles_for
 from torch import Tensor
 
 
@@ -17,9 +18,11 @@ def load_tokens(tokens: tl.tensor, place: tl.tensor) -> "tuple[tl.tensor, tl.ten
 
 
 @triton.jit
-def store_tokens(tokens: tl.tensor, place: tl.tensor, low: tl.tensor, high: tl.tensor) -> None:
-    tl.store(tokens + place * 96 + tl.arange(0, 64)[None, :], low)
-    tl.store(tokens + place * 96 + tl.arange(64, 96)[None, :], high)
+def store_tokens(
+    tokens: tl.tensor, place: tl.tensor, wanted: tl.tensor, low: tl.tensor, high: tl.tensor
+) -> None:
+    tl.store(tokens + place * 96 + tl.arange(0, 64)[None, :], low, wanted)
+    tl.store(tokens + place * 96 + tl.arange(64, 96)[None, :], high, wanted)
 
 
 @triton.jit
@@ -54,8 +57,9 @@ def add_to_tokens(
     return times(x, weight, low, 64, 96), times(x, weight + 64, high, 32, 96)
 
 
-def token_tiles(kernel: str, tokens: Tensor) -> tuple[tuple[int], dict[str, int], Tiles]:
-    """The grid, the constants and the tiles. Every accepted size has a multiple of 16 tokens."""
-    tiles, count = tiles_for(kernel, tokens), tokens.shape[:3].numel()
-    tile = math.gcd(tiles.size, count)
-    return (count // tile,), {"COLUMNS": tokens.shape[2], "TILE": tile, "STEP": tiles.step}, tiles
+def token_launch(kernel: Any, tokens: Tensor, *arguments: Any, **constants: Any) -> Launch:
+    """Over all the tokens. Their count follows the kernel's other arguments."""
+    tiles, count = tiles_for(kernel.__name__, tokens), tokens.shape[:3].numel()
+    constants |= {"COLUMNS": tokens.shape[2], "TILE": tiles.size, "STEP": tiles.step}
+    constants["RAGGED"] = count // len(tokens) % tiles.size > 0  # the same for every batch
+    return Launch(kernel, (triton.cdiv(count, tiles.size),), (*arguments, count), constants, tiles)

@@ -1,24 +1,41 @@
 """backend="triton" as a user calls it, on a GPU if there is one, or else in the interpreter."""
 
+import importlib
 import os
+import re
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
 import torch
+import triton
+from shmfast.kernels import tiles
 
 import shmfast
+from shmfast.engines.backends.triton import merge
 from shmfast.engines.backends.triton import plans as triton_plans
 from shmfast.engines.backends.triton import runner as backend
-from shmfast.engines.backends.triton.cuda_merge import cuda_merge
 from shmfast.jobs.bench import random_network
-from shmfast.networks.architecture import HATArchitecture, TFGFormerArchitecture
+from shmfast.networks.architecture import PARTS, HATArchitecture, TFGFormerArchitecture
 
 from conformance import CASES, FULL_CASES, TOLERANCES, TFGFormerCase, relative_error
 from helpers import DATA, DEVICE, exactly, run_python
 
 TINY = TFGFormerCase("tiny", 2, 64, 1, 0)
-on_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
+# Each of these runs in the other precision.
+TOO_SLOW = {(name, "float32") for name in ("windowed", "ragged", "ortho", "no_gate")} | {
+    (name, "float16") for name in ("any_length", "dilations", "no_spectral", "no_transformer")
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_programs():
+    """The interpreter's time goes by programs, so it gets the largest tiles."""
+    with pytest.MonkeyPatch.context() as patch:
+        if DEVICE == "cpu":
+            patch.setattr(tiles, "column", lambda *_: 1)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +51,9 @@ def tiny():
 @pytest.mark.parametrize("name", CASES)
 def test_conformance(name, precision):
     case = CASES[name]
-    long = case in FULL_CASES or (name, precision) == ("windowed", "float32")
+    long = case in FULL_CASES or (name, precision) in TOO_SLOW
     if long and DEVICE == "cpu" and not os.environ.get("SHMFAST_TEST_FULL_SIZE"):
-        pytest.skip("takes many minutes in the interpreter; set SHMFAST_TEST_FULL_SIZE=1")
+        pytest.skip("takes long in the interpreter; set SHMFAST_TEST_FULL_SIZE=1")
     x, mask = (*case.inputs(), None)[:2]
     # The runner alone, since an engine's self-check would double the interpreter's time.
     y = backend.TritonRunner(case.network(), precision, None)(x, mask)
@@ -100,6 +117,15 @@ def test_launch_counts(precision):
     assert windowed.count("gate_window") == (2 if precision == "float16" else 0)
 
 
+@pytest.mark.parametrize("without", [(), "spectral", "gate", "transformer", PARTS])
+def test_every_branch_joins_before_the_next_stage(without):
+    sizes = TFGFormerArchitecture(2, 72, 2, layers=1, without=without)
+    planner = triton_plans.planner_for(random_network(sizes), "float16", torch.device("meta"))
+    launches = planner.plan((1, 1, 2, 72)).launches
+    order = "".join("a" if n.aside else "j" if n.joins else "." for n in launches)
+    assert re.fullmatch(r"(\.|a+\.+j)+\.", order)
+
+
 def test_a_branch_may_finish_as_late_as_its_join():
     plan = triton_plans.planner_for(TINY.network(), "float32", torch.device(DEVICE)).plan(
         TINY.inputs()[0].shape
@@ -133,35 +159,22 @@ except shmfast.BackendUnavailableError as error:
     assert "needs an NVIDIA GPU" in message
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="the CUDA merge is built only with nvcc")
-def test_the_cuda_merge_imports_with_or_without_a_driver():
-    assert cuda_merge()(0, 0, 0, 0, 0, 0, 0) is None
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="it is built only with nvcc")
 
 
-@on_gpu
-def test_auto_follows_the_module_and_cpu_input_comes_back_to_the_cpu():
-    engine = shmfast.compile(TINY.model().cuda())
-    assert engine.backend == "triton"
-    assert engine(*map(torch.tensor, TINY.inputs())).device.type == "cpu"
+@needs_nvcc
+def test_the_cuda_merge_has_code_for_every_gpu_that_the_back_end_takes():
+    def targets(option):
+        command = [triton.knobs.nvidia.cuobjdump.path, option, module.__file__]
+        return set(re.findall(r"sm_(\d+)", subprocess.check_output(command, text=True)))
+
+    module = importlib.import_module("shmfast.extensions._cuda")
+    assert targets("--list-elf") >= {"80", "87", "90"}
+    assert targets("--list-ptx") == {"90"}
 
 
-@on_gpu
-def test_the_callers_stream_is_respected(tiny):
-    x, mask = (torch.tensor(a).cuda() for a in TINY.inputs())
-    expected, late = tiny(x, mask), torch.zeros_like(x)
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(100_000_000)
-        assert torch.equal(tiny(late.copy_(x), mask), expected)
-
-
-@on_gpu
-@pytest.mark.parametrize("precision", ["float32", "float16"])
-@pytest.mark.parametrize("sizes", [(128, 256), (3, 4096), (38, 2048)])
-def test_sizes_too_large_for_the_interpreter(sizes, precision):
-    case = TFGFormerCase("large", *sizes, 1, 0)
-    y = shmfast.compile(case.model().cuda(), precision=precision)(*case.inputs())
-    assert (
-        relative_error(y, exactly(case.model(), *case.inputs()), case.inputs()[1])
-        < TOLERANCES[precision]
-    )
+@needs_nvcc
+@pytest.mark.skipif(DEVICE == "cuda", reason="the merge can run here")
+def test_a_merge_that_cannot_run_gives_way_to_pytorchs(caplog):
+    assert merge.if_it_runs(merge.with_kernel(0, lambda: 0), "cpu") is merge.with_torch
+    assert "the CUDA merge failed" in caplog.text

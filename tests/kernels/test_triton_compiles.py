@@ -24,7 +24,7 @@ def compiled(triton, architecture, precision, sizes):
         environment["PYTHONPATH"] = str(OLDEST)
     command = [
         sys.executable,
-        Path(__file__).with_name("gpu_compile.py"),
+        Path(__file__).with_name("compile_launches.py"),
         architecture,
         precision,
         sizes,
@@ -41,6 +41,25 @@ def test_the_articles_sizes(triton, architecture, precision):
     assert len({kernel["name"] for kernel in kernels}) >= 15
     assert [k for k in kernels if k["shared"] > MOST_SHARED_MEMORY or k["spilled"]] == []
     assert [k for k in kernels if k["matmuls"] != k["tensor_cores"] or k["scalar_matmuls"]] == []
+    if (triton, architecture) == ("newest", "89"):
+        # Every multiprocessor of an RTX 4090 has work, and no block's launch takes a second wave.
+        window = [k for k in kernels if k["shape"] == [1, 1, 20, 1024] and k["name"] != "head"]
+        assert len(window) >= 14
+        assert [k for k in window if not 128 <= k["programs"] <= k["room"]] == []
+
+
+@pytest.mark.parametrize(
+    ("triton", "architecture", "precision"),
+    [
+        ("3.6", "90", "float16"),
+        pytest.param("newest", "89", "float32", marks=pytest.mark.soak),
+        pytest.param("newest", "87", "float16", marks=pytest.mark.soak),
+    ],
+)
+def test_the_variants(triton, architecture, precision):
+    kernels = compiled(triton, architecture, precision, "variants")
+    assert {"make_runs", "gate_runs", "scaled_skip", "classify"} <= {k["name"] for k in kernels}
+    assert max(kernel["shared"] for kernel in kernels) <= MOST_SHARED_MEMORY
 
 
 @pytest.mark.parametrize("precision", ["float32", "float16"])

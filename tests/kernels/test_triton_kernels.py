@@ -1,15 +1,20 @@
 """Each kernel against the reference, on a GPU if there is one and otherwise in the interpreter."""
 
 import math
+import os
 
 import pytest
 import torch
+from shmfast.kernels.time_dft import factors
 
 from shmfast import kernels
-from shmfast.engines.backends.triton.plans import planner_for
+from shmfast.engines.backends.triton import plans
+from shmfast.jobs.bench import random_network
+from shmfast.networks.architecture import PARTS, HATArchitecture
+from shmfast.networks.reference import reference
 
 from conformance import TOLERANCES, HATCase, TFGFormerCase, relative_error
-from helpers import DEVICE
+from helpers import DEVICE, exactly
 
 PRECISIONS = ["float32", "float16"]
 
@@ -45,7 +50,15 @@ def test_dilated_attention(shape, precision):
         ((2, 32, 6, 32), (3, 16), "float16"),
         ((1, 32, 17, 16), None, "float16"),
         ((1, 16, 4, 128), (4, 64), "float16"),
-        pytest.param((1, 16, 1, 4096), None, "float32", marks=pytest.mark.slow),
+        ((1, 16, 1, 300), None, "float16"),
+        ((2, 16, 5, 22), (3, 8), "float16"),
+        ((2, 16, 3, 30), (2, 18), "float32"),
+        pytest.param((1, 16, 1, 4000), None, "float32", marks=pytest.mark.slow),
+        *(
+            pytest.param((1, 16, 1, samples), None, precision, marks=pytest.mark.soak)
+            for samples in (400, 1000, 4050, 4096)
+            for precision in PRECISIONS
+        ),
     ],
 )
 def test_spectral_gate(shape, window, precision):
@@ -56,6 +69,15 @@ def test_spectral_gate(shape, window, precision):
     result = kernels.spectral_gate(x.to(DEVICE), w1.to(DEVICE), w2.to(DEVICE), window)
     assert result.dtype == x.dtype
     assert_close(result, expected, precision)
+
+
+def test_every_length_has_factors_that_its_tiles_hold():
+    for length in (n for n in range(8, 4097, 2) if 30**12 % n == 0):
+        sizes = factors(length)
+        assert sizes["FINE"] % 2 == 0
+        assert sizes["FINE"] * sizes["COARSE"] == length
+        assert sizes["COARSE"] <= sizes["P"] <= 64
+        assert sizes["FINE"] // 2 <= sizes["Q"] <= 4096 // sizes["P"]
 
 
 def test_a_spectrum_beyond_float16s_range():
@@ -73,8 +95,8 @@ def test_the_public_ops_refuse_what_they_cannot_do():
     for call, error, message in [
         (lambda: kernels.spectral_gate(x.double(), w, w), TypeError, "float16 or float32"),
         (lambda: kernels.spectral_gate(x, w.real, w), ValueError, "complex"),
-        (lambda: kernels.spectral_gate(x, w, w, (3, 16)), ValueError, "do not tile"),
-        (lambda: kernels.spectral_gate(x[..., :48], w, w), ValueError, "power of two"),
+        (lambda: kernels.spectral_gate(x, w, w, (5, 16)), ValueError, "larger than the map"),
+        (lambda: kernels.spectral_gate(x[..., :56], w, w), ValueError, "prime factor"),
         (lambda: kernels.dilated_attention(x, x, x), ValueError, "heads, features"),
         (
             lambda: kernels.spectral_gate(x.clone().requires_grad_(), w, w),
@@ -98,15 +120,26 @@ def traced(model, *inputs):
     return seen
 
 
-def check_each_launch(network, inputs, precision, checks):
-    """`checks` has, for each launch in turn, its name and what its arguments should then hold."""
-    planner = planner_for(network, precision, torch.device(DEVICE))
+def poisoned_plan(network, inputs, precision):
+    """With NaN in every buffer, so that reading what was never written shows."""
+    with pytest.MonkeyPatch.context() as patch:
+        if os.getenv("PYTORCH_NO_CUDA_MEMORY_CACHING") and inputs[0].ndim == 4:
+            # Buffers with no room to spare, so that compute-sanitizer sees an overrun.
+            positions = len(inputs[0]) * network.architecture.rows * network.architecture.samples
+            patch.setattr(plans, "MOST_POSITIONS", positions)
+        planner = plans.planner_for(network, precision, torch.device(DEVICE))
     plan = planner.plan(inputs[0].shape)
     for buffer in vars(planner).values():
         if isinstance(buffer, torch.Tensor) and buffer.is_floating_point():
             buffer.fill_(torch.nan)
     for buffer, given in zip(plan.inputs, inputs, strict=True):
         buffer.copy_(given)
+    return planner, plan
+
+
+def check_each_launch(network, inputs, precision, checks):
+    """`checks` has, for each launch in turn, its name and what its arguments should then hold."""
+    planner, plan = poisoned_plan(network, inputs, precision)
     for launch, (name, expected) in zip(plan.launches, checks, strict=True):
         assert launch.name == name
         launch.run()
@@ -117,6 +150,10 @@ def check_each_launch(network, inputs, precision, checks):
     assert planner.failed.item() == 0
 
 
+def two_windows(case):
+    return [torch.cat([torch.tensor(a), torch.tensor(a).flip(2, 3)]) for a in case.inputs()]
+
+
 def base_two(qkv, heads):
     q, k, v = qkv.chunk(3, -1)
     return torch.cat([q * (q.shape[-1] / heads) ** -0.5 / math.log(2), k, v], -1)
@@ -125,8 +162,7 @@ def base_two(qkv, heads):
 @pytest.mark.parametrize(("gate", "precision"), [("time", "float32"), ("channel", "float16")])
 def test_each_tfgformer_launch(gate, precision):
     case = TFGFormerCase("odd", 3, 64, 1, 0, gate)
-    inputs = [torch.cat([torch.tensor(a), torch.tensor(a).flip(2, 3)]) for a in case.inputs()]
-    model = case.model()
+    inputs, model = two_windows(case), case.model()
     seen = traced(model, *inputs)
 
     def into(name):
@@ -162,6 +198,51 @@ def test_each_tfgformer_launch(gate, precision):
         ("head", {"prediction": seen["head"][1][:, :, :3]}),
     ]
     check_each_launch(case.network(), inputs, precision, checks)
+
+
+def variant(sensors, samples, precision, marks=pytest.mark.slow, **options):
+    layout = options.pop("gate", "time"), options.pop("fft_window", None)
+    case = TFGFormerCase("variant", sensors, samples, 1, 0, *layout, options=options)
+    return pytest.param(case, precision, marks=marks, id=f"{sensors}x{samples}-{precision}")
+
+
+@pytest.mark.parametrize(
+    ("case", "precision"),
+    [
+        # Runs that cross channels, and windows that are ragged along time.
+        variant(2, 72, "float16", (), layers=1, dilations=(8, 5, 1), fft_window=(2, 30)),
+        variant(2, 100, "float32", (), without=PARTS),
+        # Runs that cross sensors alone.
+        variant(3, 72, "float32", without=("transformer", "spectral")),
+        variant(2, 108, "float16", gate="channel", without=("transformer",), fft_norm="forward"),
+        variant(2, 80, "float16", pytest.mark.soak, layers=3, without=("spectral", "gate")),
+        variant(5, 72, "float32", pytest.mark.soak, layers=4, fft_window=(5, 50)),
+    ],
+)
+def test_a_variant_whose_last_tiles_are_not_full(case, precision):
+    inputs = two_windows(case)
+    planner, plan = poisoned_plan(case.network(), inputs, precision)
+    for launch in plan.launches:
+        launch.run()
+    x, mask = (tensor.numpy() for tensor in inputs)
+    error = relative_error(plan.output.cpu(), exactly(case.model(), x, mask), mask)
+    assert error < TOLERANCES[precision]
+    assert planner.failed.item() == 0
+    # Nothing was written past the batch.
+    positions = 2 * case.network().architecture.rows * case.samples
+    assert planner._output[x.size :][:4096].isnan().all()
+    assert all(b[32 * positions :][:4096].isnan().all() for b in (planner._f, planner._g))
+
+
+@pytest.mark.parametrize("classes", [2, 33, 64])
+def test_the_classifier_takes_any_classes(classes):
+    network, vectors = random_network(HATArchitecture(classes)), noise(2, 3, 64)
+    _, plan = poisoned_plan(network, [torch.zeros(2, 1500)], "float32")
+    classify = plan.launches[-1]
+    classify.arguments[0].copy_(vectors)
+    classify.run()
+    with torch.no_grad():
+        assert_close(plan.output, reference(network).classifier(vectors.mean(1)), "float32")
 
 
 @pytest.mark.parametrize(("precision", "batch", "segments"), [("float32", 1, 1), ("float16", 2, 1)])

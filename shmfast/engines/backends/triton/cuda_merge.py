@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 
 def cuda_merge() -> Callable[..., None] | None:
-    """merge(x, mask, prediction, y, count, device, stream), on raw pointers; None if not built."""
+    """merge(x, mask, prediction, y, count, device, stream), on raw pointers, if it imports."""
     try:
         return importlib.import_module("shmfast.extensions._cuda").merge
-    except ModuleNotFoundError:
+    except ImportError:
         return None

@@ -14,24 +14,26 @@ from shmfast.kernels.dilated_layer import LayerWeights, layer_launches
 from shmfast.kernels.encoder import EncoderWeights, encoder_launch
 from shmfast.kernels.ends import head_launch, stem_launch
 from shmfast.kernels.flash_attention import flash_attention_launch
-from shmfast.kernels.gate import GateWeights, gate_launch
+from shmfast.kernels.gate import GateWeights, gate_launches
 from shmfast.kernels.hat_ends import RankOne, classify_launch, embed_launch, pool_launch
 from shmfast.kernels.launch import Affine, Launch, Linear
 from shmfast.kernels.patches import patch_in_launch
+from shmfast.kernels.skip import skip_launch
 from shmfast.kernels.spectral import SpectralPlan
 from shmfast.networks.architecture import (
     DENSE_LAYERS,
-    FAULTS,
     HAT_WIDTH,
     MAX_SEGMENTS,
     PATCH,
     SEGMENT,
     TOKEN_WIDTH,
     WIDTH,
+    HATArchitecture,
     TFGFormerArchitecture,
+    forward_divisor,
 )
 from shmfast.networks.folding import fold
-from shmfast.networks.weights import Network
+from shmfast.networks.weights import Network, Weights
 
 # A larger batch runs in parts, so memory does not grow with it.
 MOST_POSITIONS = 16 * 20 * 1024
@@ -57,15 +59,17 @@ def _view(buffer: Tensor, *shape: int, after: int = 0) -> Tensor:
     return buffer[after : after + math.prod(shape)].view(shape)
 
 
+def _side_by_side(branch: list[Launch], main: list[Launch]) -> list[Launch]:
+    """Both write one map, so the last of `main` joins the branch before it adds to that."""
+    return [replace(launch, aside=bool(main)) for launch in branch] + main
+
+
 class Planner:
     def __init__(self, network: Network, dtype: torch.dtype, device: torch.device) -> None:
         self._dtype, self._device = dtype, device
         self._weights = {}
-        for name, array in fold(network).items():
+        for name, array in self._folded(network).items():
             layer, _, part = name.rpartition(".")
-            if name.endswith("spectral.w2"):
-                # The kernels spread the 1/N over their stages: in w2 it would underflow float16.
-                array = array * math.prod(network.architecture.window)  # type: ignore[union-attr]
             narrow = part in ("weight", "w1", "w2") and not layer.endswith(_SCALAR_LAYERS)
             self._weights[name] = torch.tensor(
                 array, dtype=dtype if narrow else torch.float32, device=device
@@ -81,6 +85,9 @@ class Planner:
     def plan(self, shape: tuple[int, ...]) -> Plan:
         raise NotImplementedError
 
+    def _folded(self, network: Network) -> Weights:
+        return fold(network)
+
     def _buffer(self, size: int, dtype: torch.dtype | None = None) -> Tensor:
         return torch.empty(size, dtype=dtype or self._dtype, device=self._device)
 
@@ -93,21 +100,28 @@ class Planner:
 
 class TFGFormerPlanner(Planner):
     def __init__(self, network: Network, dtype: torch.dtype, device: torch.device) -> None:
-        super().__init__(network, dtype, device)
         assert isinstance(network.architecture, TFGFormerArchitecture)
         self._sizes = sizes = network.architecture
+        super().__init__(network, dtype, device)
         self._spectral = SpectralPlan(
-            (sizes.rows, sizes.samples, WIDTH), sizes.window, dtype, device
+            (sizes.rows, sizes.samples, WIDTH), sizes.window, dtype, device, sizes.fft_norm
         )
         self._capacity = max(1, MOST_POSITIONS // (sizes.rows * sizes.samples))
         positions = self._capacity * sizes.rows * sizes.samples
         self._x, self._output = (self._buffer(positions, torch.float32) for _ in range(2))
         self._mask = self._buffer(positions, torch.bool)
         self._f, self._g = (self._buffer(positions * WIDTH) for _ in range(2))
-        # In turn the tokens with their q, k and v, and the dense block's new channels.
+        # In turn the tokens with their q, k and v, and the gated unit's new channels and runs.
         self._wide = self._buffer(positions * 2 * WIDTH)
         self._spectrum = self._buffer(self._spectral.spectrum_size(self._capacity))
         self._sums = self._buffer(positions // 8, torch.float32)  # two for each dense tile
+
+    def _folded(self, network: Network) -> Weights:
+        """The kernels spread the 1/N over their stages: in a weight it would underflow float16."""
+        weights, window = fold(network), self._sizes.window
+        forward = forward_divisor(self._sizes.fft_norm, window)
+        shares = {"w1": forward, "w2": math.prod(window) / forward}
+        return {name: w * shares.get(name.split(".")[-1], 1) for name, w in weights.items()}
 
     def capacity(self, item_shape: tuple[int, ...]) -> int:
         return self._capacity
@@ -120,11 +134,15 @@ class TFGFormerPlanner(Planner):
         launches = [stem_launch(x, mask_bytes, f, self._linear("stem"))]
         for block in (f"blocks.{n}" for n in range(self._sizes.blocks)):
             # g = alpha f + FM(f) + MSDF(f)
-            launches += self._spectral_gate(block, "global_skip", f, g, add=False)
-            launches += self._add_transformer(block, f, g)
+            launches += _side_by_side(
+                self._skip_and_spectral(block, "global_skip", f, g, add=False),
+                self._add_transformer(block, f, g) if self._sizes.has("transformer") else [],
+            )
             # f += beta g + FM(g) + GM(g)
-            launches += self._spectral_gate(block, "local_skip", g, f, add=True)
-            launches += self._add_gated_unit(f"{block}.gate", g, f)
+            launches += _side_by_side(
+                self._skip_and_spectral(block, "local_skip", g, f, add=True),
+                self._add_gated_unit(f"{block}.gate", g, f) if self._sizes.has("gate") else [],
+            )
         head = self._affine("head.norm"), self._linear("head.conv")
         launches.append(head_launch(f, x, mask_bytes, output, self.failed, *head))
         return Plan(launches, x, mask, output)
@@ -134,30 +152,25 @@ class TFGFormerPlanner(Planner):
         one = _view(self._wide, *grid, TOKEN_WIDTH)
         other = _view(self._wide, *grid, TOKEN_WIDTH, after=one.numel())
         qkv = _view(self._wide, *grid, 3 * TOKEN_WIDTH, after=2 * one.numel())
-        first, second = (
-            LayerWeights(
-                *(self._linear(f"{block}.layers.{n}.{part}") for part in LayerWeights._fields)
-            )
-            for n in range(2)
-        )
-        return [
-            patch_in_launch(f, one, self._linear(f"{block}.patch_in")),
-            *layer_launches(one, other, qkv, first),
-            *layer_launches(
-                other, one, qkv, second, finish=(g, self._linear(f"{block}.patch_out"))
-            ),
-        ]
+        launches = [patch_in_launch(f, one, self._linear(f"{block}.patch_in"))]
+        for n in range(self._sizes.layers):
+            parts = (self._linear(f"{block}.layers.{n}.{part}") for part in LayerWeights._fields)
+            last = n == self._sizes.layers - 1
+            finish = (g, self._linear(f"{block}.patch_out")) if last else None
+            layer = LayerWeights(*parts)
+            launches += layer_launches(one, other, qkv, layer, self._sizes.dilations, finish)
+            one, other = other, one
+        return launches
 
-    def _spectral_gate(
+    def _skip_and_spectral(
         self, block: str, skip: str, x: Tensor, out: Tensor, add: bool
     ) -> list[Launch]:
-        """It runs beside the launches that follow, but for the last, which adds to `out` too."""
-        w1, w2, scale = (
-            self._weights[f"{block}.{n}"] for n in ("spectral.w1", "spectral.w2", skip)
-        )
+        scale = self._weights[f"{block}.{skip}"]
+        if not self._sizes.has("spectral"):
+            return [skip_launch(x, out, scale, add)]
+        w1, w2 = (self._weights[f"{block}.spectral.{name}"] for name in ("w1", "w2"))
         spectrum = self._spectrum[: self._spectral.spectrum_size(len(x))]
-        launches = self._spectral.launches(x, out, spectrum, w1, w2, scale, add)
-        return [replace(launch, aside=True) for launch in launches]
+        return self._spectral.launches(x, out, spectrum, w1, w2, scale, add)
 
     def _add_gated_unit(self, gate: str, g: Tensor, f: Tensor) -> list[Launch]:
         def linear(part: str) -> Linear:
@@ -172,15 +185,17 @@ class TFGFormerPlanner(Planner):
             finish = (sums, unit.squeeze) if n == DENSE_LAYERS - 1 else None
             launches.append(dense_launch(g, grown, unit.dense_in, *layer, finish))
         linear_in = linear("linear_in") if self._sizes.gate == "time" else None
-        return [*launches, gate_launch(g, grown, sums, f, unit, linear_in)]
+        runs = _view(self._wide, len(g), WIDTH, g.shape[1] * g.shape[2], after=grown.numel())
+        return launches + gate_launches(g, grown, sums, f, unit, linear_in, runs)
 
 
 class HATPlanner(Planner):
     def __init__(self, network: Network, dtype: torch.dtype, device: torch.device) -> None:
         super().__init__(network, dtype, device)
-        samples = MAX_SEGMENTS * SEGMENT
+        assert isinstance(network.architecture, HATArchitecture)
+        samples, self._classes = MAX_SEGMENTS * SEGMENT, len(network.architecture.classes)
         self._x = self._buffer(samples, torch.float32)
-        self._logits = self._buffer(MAX_SEGMENTS * len(FAULTS), torch.float32)
+        self._logits = self._buffer(MAX_SEGMENTS * self._classes, torch.float32)
         self._tokens, self._heads = (self._buffer(samples * HAT_WIDTH) for _ in range(2))
         self._qkv = self._buffer(samples * 3 * HAT_WIDTH)
         self._vectors = self._buffer(MAX_SEGMENTS * HAT_WIDTH)
@@ -190,7 +205,7 @@ class HATPlanner(Planner):
 
     def plan(self, shape: tuple[int, ...]) -> Plan:
         batch, segments = shape[0], shape[1] // SEGMENT
-        x, logits = _view(self._x, *shape), _view(self._logits, batch, len(FAULTS))
+        x, logits = _view(self._x, *shape), _view(self._logits, batch, self._classes)
         tokens = _view(self._tokens, batch * segments, SEGMENT, HAT_WIDTH)
         vectors = _view(self._vectors, batch, segments, HAT_WIDTH)
         tables = (

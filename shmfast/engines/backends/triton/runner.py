@@ -12,11 +12,12 @@ from torch import Tensor
 
 from shmfast.base.arrays import AnyArray, is_tensor, to_numpy
 from shmfast.base.errors import BackendUnavailableError
-from shmfast.engines.backends.triton.cuda_merge import cuda_merge
+from shmfast.engines.backends.triton.merge import merge_on
 from shmfast.engines.backends.triton.plans import Plan, planner_for
 from shmfast.extensions import _native
-from shmfast.kernels.launch import INTERPRETED, capture, on, run_all
-from shmfast.networks.architecture import FAULTS, TFGFormerArchitecture
+from shmfast.kernels.graphs import capture
+from shmfast.kernels.launch import INTERPRETED, on, run_all
+from shmfast.networks.architecture import HATArchitecture
 from shmfast.networks.weights import Network
 
 # Batch shapes whose graphs are kept. All of them share one set of buffers.
@@ -42,11 +43,11 @@ def _choose_device(wanted: str | None) -> torch.device:
 class TritonRunner:
     def __init__(self, network: Network, precision: str, device: str | None) -> None:
         self.device = _choose_device(device)
-        self._fills = isinstance(network.architecture, TFGFormerArchitecture)
+        self._architecture = network.architecture
         # Buffers made in inference mode could not be written outside it.
-        with torch.inference_mode(False):
+        with torch.inference_mode(False), on(self.device):
             self.planner = planner_for(network, precision, self.device)
-        self._merge = cuda_merge() if self.device.type == "cuda" else None
+            self._merge = merge_on(self.device)
         self._graphs: OrderedDict[tuple[int, ...], tuple[Plan, Callable[[], None]]] = OrderedDict()
         self._failed = self.planner.failed.numpy()
         self._lock = threading.Lock()
@@ -75,7 +76,8 @@ class TritonRunner:
         return y
 
     def _new_result(self, x: Tensor) -> Tensor:
-        shape = x.shape if self._fills else (len(x), len(FAULTS))
+        sizes = self._architecture
+        shape = (len(x), len(sizes.classes)) if isinstance(sizes, HATArchitecture) else x.shape
         return torch.empty(shape, dtype=torch.float32, device=self.device)
 
     def _run(self, x: Tensor, mask: Tensor | None, y: Tensor | None = None) -> Tensor:
@@ -90,12 +92,8 @@ class TritonRunner:
         # The result leaves the graph's buffer here, so that no later call can overwrite it.
         if plan.mask is None:
             y.copy_(plan.output)
-        elif self._merge is None:
-            torch.where(plan.mask, plan.x, plan.output, out=y)
         else:
-            pointers = (tensor.data_ptr() for tensor in (plan.x, plan.mask, plan.output, y))
-            stream = torch.cuda.current_stream().cuda_stream
-            self._merge(*pointers, y.numel(), self.device.index, stream)
+            self._merge(plan.x, plan.mask, plan.output, y)
         return y
 
     def _graph(self, shape: tuple[int, ...]) -> tuple[Plan, Callable[[], None]]:

@@ -1,4 +1,4 @@
-"""How each kernel cuts up its work. `python -m benchmarks.gpu_tune` searches for these values.
+"""How each kernel cuts up its work. `python -m benchmarks.gpu.tune` searches for these values.
 
 Little work wants small tiles, to reach every multiprocessor, and much work wants large ones, to
 reuse weights. With little work, the articles' TFGFormer gives each of an RTX 4090's 128

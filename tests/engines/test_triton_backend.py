@@ -29,15 +29,6 @@ TOO_SLOW = {(name, "float32") for name in ("windowed", "ragged", "ortho", "no_ga
 }
 
 
-@pytest.fixture(scope="module", autouse=True)
-def few_programs():
-    """The interpreter's time goes by programs, so it gets the largest tiles."""
-    with pytest.MonkeyPatch.context() as patch:
-        if DEVICE == "cpu":
-            patch.setattr(tiles, "column", lambda *_: 1)
-        yield
-
-
 @pytest.fixture(scope="module")
 def tiny():
     """It takes two windows at a time."""
@@ -49,11 +40,13 @@ def tiny():
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 @pytest.mark.parametrize("name", CASES)
-def test_conformance(name, precision):
+def test_conformance(name, precision, monkeypatch):
     case = CASES[name]
     long = case in FULL_CASES or (name, precision) in TOO_SLOW
     if long and DEVICE == "cpu" and not os.environ.get("SHMFAST_TEST_FULL_SIZE"):
         pytest.skip("takes long in the interpreter; set SHMFAST_TEST_FULL_SIZE=1")
+    if DEVICE == "cpu":  # the interpreter's time goes by programs, so it gets the largest tiles
+        monkeypatch.setattr(tiles, "column", lambda *_: 1)
     x, mask = (*case.inputs(), None)[:2]
     # The runner alone, since an engine's self-check would double the interpreter's time.
     y = backend.TritonRunner(case.network(), precision, None)(x, mask)

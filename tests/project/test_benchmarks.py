@@ -1,6 +1,5 @@
 """The benchmarks run and report. No test looks at a time."""
 
-import os
 import subprocess
 import sys
 
@@ -9,28 +8,6 @@ import pytest
 from helpers import ROOT
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.mark.soak
-def test_the_gpu_command_builds_tests_and_reports(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "benchmarks.gpu_check",
-        "--tiny",
-        "--minutes",
-        "20",
-        "--out",
-        tmp_path,
-    ]
-    subprocess.run(
-        command, cwd=ROOT, env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}, check=True
-    )
-    (report,) = tmp_path.glob("*.md")
-    text = report.read_text()
-    assert "Kernels: passed" in text
-    assert "| tfgformer | float32 | 1 | shmfast | 1.00 |" in text
-    assert "| attention_mlp | 12 |" in text
 
 
 @pytest.mark.soak

@@ -77,7 +77,7 @@ def simulated_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("modes at 0.05 to 0.33 Hz, at 100 Hz, 5% in gaps of 20 s", truth, lost)
     yield Case("the same, at 20 Hz", truth[::5], lost[::5])
     truth = modes(60_000, 8, np.array([0.22, 0.5, 0.8]) / 250)
-    truth += 3 * modes(*truth.shape, np.linspace(0.02, 0.44, 9), 0.05, noise=0.3, seed=1)
+    truth += 3 * modes(60_000, 8, np.linspace(0.02, 0.44, 9), 0.05, noise=0.3, seed=1)
     lost = loss_patterns.gaps(rng, truth.shape, 1250, 12_500)
     yield Case("a tower at 250 Hz, gaps of 5 s, error under 1 Hz", truth, lost, below=1 / 250)
 

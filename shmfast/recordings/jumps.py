@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shmfast.recordings.samples import Doubles, Samples, chunks, measured_end_to_end
+from shmfast.recordings.samples import Doubles, Samples, chunks, measured_end_to_end, median, runs
 
 # The level on each side comes from this many samples, which lie within `_SIDE_ROWS`.
 _SIDE, _SIDE_ROWS = 12, 32
@@ -34,6 +34,17 @@ def without_jumps(data: Samples) -> tuple[Samples, list[Jump]]:
             result[done : done + len(part)] = part - offsets
         done += len(part)
     return result, found
+
+
+def jumps_in_gaps(channel: Samples, column: int, least: float, longest: int) -> list[Jump]:
+    """Changes of level by over `least` across gaps that are too wide for `JumpFinder`."""
+    starts, stops = runs(np.isnan(channel))
+    wide = (stops - starts >= _WIDEST) & (stops - starts < longest)
+    wide &= (starts > 0) & (stops < len(channel))
+    befores, afters, side = starts[wide] - 1, stops[wide], np.arange(_SIDE_ROWS)[:, None]
+    old, new = (median(channel.take(rows, mode="clip")) for rows in (befores - side, afters + side))
+    found = zip(befores.tolist(), afters.tolist(), (new - old).tolist(), strict=True)
+    return [Jump(column, *jump) for jump in found if abs(jump[2]) > least]
 
 
 class JumpFinder:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from shmfast.models.repair_model import ErrorModel
-from shmfast.recordings.jumps import without_jumps
+from shmfast.recordings.jumps import jumps_in_gaps, without_jumps
 from shmfast.recordings.samples import Doubles, Mask, Samples, run_lengths
 from shmfast.repairing.expected_error import ErrorSizes, error_sizes
 from shmfast.repairing.loudness import Loudness
@@ -21,6 +21,8 @@ from shmfast.repairing.methods import Method, fitted_on
 
 # With this many fills in each channel, a draw itself shows how large the model's errors are.
 _MANY = 4096
+# Across a gap, a change of level by this many times the vibration is taken for a jump.
+_JUMP = 5.0
 
 
 class Uncertainty:
@@ -44,6 +46,10 @@ class Uncertainty:
             self._sizes = error_sizes(
                 data, self._repaired, self.wanted, self._loudness, self._method
             )
+            self._doubtful = list(self._jumps)
+            for column in np.flatnonzero(self._sizes.power > 0).tolist():
+                least = _JUMP * self._sizes.power[column] ** 0.5
+                self._doubtful += jumps_in_gaps(data[:, column], column, least, self._trial_rows)
             self._method = None  # with its fit, which is large
         return self._sizes._replace(level=self._sizes.level + self._at_jumps(None))
 
@@ -105,13 +111,13 @@ class Uncertainty:
     def _at_jumps(self, variances: Doubles | None) -> Doubles:
         """A sample lost at a jump may be on either side. Returns what that adds to each mean."""
         totals = np.zeros(self.wanted.shape[1])
-        for column, before, after, size in self._jumps:
+        for column, before, after, size in self._doubtful:
             rows, late = slice(before + 1, after), np.arange(1, after - before) / (after - before)
             doubt = size**2 * late * (1 - late) * self.wanted[rows, column]
-            totals[column] += doubt.sum() / max(np.count_nonzero(self.wanted[:, column]), 1)
+            totals[column] += doubt.sum()
             if variances is not None:
                 variances[rows, column] += doubt
-        return totals
+        return totals / np.maximum(self.wanted.sum(axis=0), 1) if self._doubtful else totals
 
     def __getstate__(self) -> dict[str, Any]:
         self.estimate()  # a method cannot be pickled

@@ -98,6 +98,15 @@ def test_a_sample_lost_at_a_jump_may_be_on_either_side():
     assert repair(Recording(data)).sigma[2000, 3] / SPREAD[3] == pytest.approx(50, rel=0.05)
 
 
+def test_a_channel_that_comes_back_with_a_new_offset(any_model):
+    truth, gap = TRUTH.copy(), np.s_[1950:2030, 3]
+    truth[2000:, 3] += 100 * SPREAD[3]
+    data = truth.copy()
+    data[gap] = np.nan
+    fixed = repair(Recording(data), any_model)
+    assert 0.5 < miss(fixed.data, truth, gap, fixed.expected_error["4"].rms) < 2
+
+
 def test_sigma_costs_nothing_until_it_is_asked_for():
     data = without(TRUTH, mixed_loss(TRUTH.shape))[:1000].astype(np.float32)
     data[200:900], data[:, 2] = np.nan, 0

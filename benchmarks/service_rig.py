@@ -216,7 +216,7 @@ class Peer:
     def __init__(self, mosquitto: Mosquitto, name: str = "peer", topic: str = "shmfast/#") -> None:
         self.published = Published()
         subscribed: list[bool] = []
-        self.client = client = new_client(Broker(host="127.0.0.1", port=mosquitto.port), name)
+        self.client = client = new_client(Broker(host="127.0.0.1", port=mosquitto.port), name, True)
         client.reconnect_delay_set(1, 1)
 
         def subscribe(*_: Any) -> None:

@@ -1,25 +1,27 @@
-"""The connection to the broker. It has no thread: `poll` moves the messages, both ways."""
+"""The service's two connections to the broker: one subscribes, and one publishes, at QoS 1.
+
+A broker should send only a window of unacknowledged messages, but Mosquitto 2.0.11 sends a whole
+backlog. Only a socket that is not read holds that back, and so the acknowledgements of the output
+need a socket of their own.
+"""
 
 from __future__ import annotations
 
 import math
-import select
-import socket
-import ssl
 import time
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
-from paho.mqtt.enums import MQTTProtocolVersion
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
 from shmfast.service.config import Broker
+from shmfast.service.link import Link, poll
 from shmfast.service.metrics import Tally, log
-from shmfast.service.mqtt_client import RECEIVE_WINDOW, SEND_WINDOW, new_client
+from shmfast.service.mqtt_client import RECEIVE_WINDOW, SEND_WINDOW
 
-INBOX_BYTES = 64 << 20  # only messages at QoS 0, which no broker holds back, can pass it
+INBOX_BYTES = 4 << 20
 OUTBOX_BYTES = 2 << 20
 STOP_SECONDS = 10
 
@@ -44,177 +46,68 @@ class BrokerGoneError(Exception):
     """The service is stopping, and the broker takes no more of its messages."""
 
 
-class Connection:
-    """Subscribes and publishes at QoS 1, and reconnects for as long as it takes.
-
-    Messages gather in `inbox` until they are acknowledged, and the broker sends only a window of
-    such. A full outbox makes `publish` wait. What no reconnection would cure is a ConnectionError.
-    """
+class Subscriber(Link):
+    """Messages gather in `inbox` until they are acknowledged. While it is full, none is read."""
 
     def __init__(self, broker: Broker, client_id: str, topics: Sequence[str], tally: Tally) -> None:
-        self._broker, self._client_id, self._topics, self._tally = broker, client_id, topics, tally
+        super().__init__(broker, client_id, bool(client_id), tally)
+        self._topics = topics
         self.inbox: list[Received] = []
-        self.inbox_bytes = 0
-        self.connections = self.published = 0
-        self.is_connected = self.is_subscribed = False
+        self._inbox_bytes = 0
+        self.is_subscribed = self.is_pinging = False
         self.last_heard = -math.inf  # when the broker last sent a message or answered a ping
-        self.problem = ""  # why the last attempt to connect failed
-        self._refusal = ""
-        self._outbox: deque[_Outgoing] = deque()
-        self._in_flight: dict[int, _Outgoing] = {}
-        self._outbox_bytes, self._window = 0, SEND_WINDOW
-        self._is_pinging = self._is_closing = False
-        self._give_up = math.inf
-        self._next_attempt = self._next_send = 0.0
-        self._pause = 1.0
-        self._use(mqtt5=True)
-        self.address = f"{self._client.host}:{self._client.port}"
 
-    def poll(self, timeout: float) -> None:
-        """Send and receive what can be, after waiting at most `timeout` seconds for that."""
-        client = self._client
-        if not (link := client.socket()):
-            self._connect(timeout)
-            return
-        self._send()
-        if client.socket():
-            decrypted = isinstance(link, ssl.SSLSocket) and link.pending()
-            writing = [link] if client.want_write() else []
-            if decrypted or select.select([link], writing, [], timeout)[0]:
-                self._receive()
-        client.loop_misc()
+    @property
+    def wants_input(self) -> bool:
+        return not (self.is_connected and self.is_full)
+
+    @property
+    def is_full(self) -> bool:
+        return self._inbox_bytes >= INBOX_BYTES or len(self.inbox) >= RECEIVE_WINDOW
+
+    def read(self) -> None:
+        while self.wants_input:
+            before = len(self.inbox)
+            self.client.loop_read()
+            if len(self.inbox) == before:
+                break
 
     def acknowledge(self, count: int) -> None:
         """The inbox's first messages are safe, and the broker may delete them."""
         for message in self.inbox[:count]:
-            self.inbox_bytes -= len(message.payload) + _MESSAGE_OVERHEAD
+            self._inbox_bytes -= len(message.payload) + _MESSAGE_OVERHEAD
             if message.receipt is not None:
-                self._client.ack(message.receipt, 1)
+                self.client.ack(message.receipt, 1)
         del self.inbox[:count]
-        self._send()
-
-    def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
-        self.published += 1
-        self._outbox.append(_Outgoing(self.published, topic, payload, retain))
-        self._outbox_bytes += len(payload) + _MESSAGE_OVERHEAD
-        while self._outbox_bytes > OUTBOX_BYTES:
-            self._wait()
-
-    @property
-    def unsent(self) -> int:
-        return len(self._outbox) + len(self._in_flight)
-
-    def has_delivered(self, count: int) -> bool:
-        """Whether the broker has acknowledged each of the first `count` published messages."""
-        return all(m.number > count for m in (*self._in_flight.values(), *self._outbox))
-
-    def drain(self) -> None:
-        """Wait until the broker has taken all that was published."""
-        while self.unsent:
-            self._wait()
+        self.write()
 
     def ping(self) -> None:
         """Ask for a sign of life. paho hides MQTT's own ping, so this ends no subscription."""
-        if self.is_connected and not self._is_pinging:
-            self._is_pinging = True
-            self._client.unsubscribe("shmfast/ping")
+        if self.is_connected and not self.is_pinging:
+            self.is_pinging = True
+            self.client.unsubscribe("shmfast/ping")
 
-    def limit_patience(self) -> None:
-        """From now on, wait for the broker only while it takes messages."""
-        self._give_up = min(self._give_up, time.monotonic() + STOP_SECONDS)
-
-    def close(self) -> None:
-        # Once the broker has answered, it has also read the last acknowledgements.
-        self.ping()
-        deadline = min(self._give_up, time.monotonic() + 1)
-        while self._is_pinging and time.monotonic() < deadline:
-            self.poll(0.1)
-        self._is_closing = True
-        self._client.disconnect()
-        self._client.loop_write()
-
-    def take_over(self, old: Connection) -> None:
-        """Close another connection, and carry on with its messages."""
-        old.close()
+    def keep_inbox_of(self, old: Subscriber) -> None:
+        # The broker will send these again. On a new connection, their numbers may mean others.
         self.inbox = [message._replace(receipt=None) for message in old.inbox]
-        self._outbox = deque(sorted([*old._in_flight.values(), *old._outbox]))
-        self.inbox_bytes, self._outbox_bytes = old.inbox_bytes, old._outbox_bytes
-        self.published, self._give_up = old.published, old._give_up
-
-    def _wait(self) -> None:
-        if time.monotonic() > self._give_up:
-            raise BrokerGoneError
-        self.poll(0.1)
+        self._inbox_bytes = old._inbox_bytes
 
     def _use(self, mqtt5: bool) -> None:
-        # With no window of paho's own: `_send` keeps to the broker's.
-        self._client = client = new_client(self._broker, self._client_id, mqtt5, window=0)
-        client.manual_ack_set(True)
-        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
-        client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_pong
-        client.on_message, client.on_publish = self._on_message, self._on_publish
-        client.on_socket_register_write = lambda *_: None  # so that it writes only when told to
+        super()._use(mqtt5)
+        self.client.manual_ack_set(True)
+        self.client.on_subscribe, self.client.on_unsubscribe = self._on_subscribe, self._on_pong
+        self.client.on_message = self._on_message
 
-    def _connect(self, timeout: float) -> None:
-        if (pause := self._next_attempt - time.monotonic()) > 0:
-            time.sleep(min(pause, timeout))
-            return
-        try:
-            self._client.reconnect()
-        except OSError as error:
-            if isinstance(error, ssl.SSLCertVerificationError) and not self.connections:
-                raise ConnectionError(
-                    f"the broker at {self.address} is not trusted ({error.verify_message}); "
-                    "broker.ca_file names its authority"
-                ) from None
-            self._failed(f"cannot reach the broker at {self.address} ({error})")
-        self._next_attempt, self._pause = time.monotonic() + self._pause, min(2 * self._pause, 4)
-
-    def _failed(self, problem: str) -> None:
-        self.problem = problem
-        self._tally.warn(("connection", problem[:6]), f"{problem}; trying again")
-
-    def _send(self) -> None:
-        if self.is_connected and time.monotonic() >= self._next_send:
-            for _ in range(min(len(self._outbox), self._window - len(self._in_flight))):
-                message = self._outbox.popleft()
-                receipt = self._client.publish(message.topic, message.payload, 1, message.retain)
-                self._in_flight[receipt.mid] = message
-        if self._client.want_write():
-            # paho writes one message at a time. This has them leave together, and at once.
-            self._set_no_delay(False)
-            self._client.loop_write()
-            self._set_no_delay(True)
-
-    def _set_no_delay(self, value: bool) -> None:
-        if isinstance(link := self._client.socket(), socket.socket):
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, value)
-
-    def _receive(self) -> None:
-        for _ in range(RECEIVE_WINDOW):
-            before = len(self.inbox)
-            self._client.loop_read()
-            if len(self.inbox) == before:
-                break
-
-    # The rest are paho's callbacks. An exception in one comes out of `poll`.
-
-    def _on_connect(
-        self, client: Client, _: Any, flags: ConnectFlags, reason: ReasonCode, offer: Any
-    ) -> None:
-        if reason.is_failure:
-            problem = f"the broker at {self.address} refused the connection: {reason}"
-            passing = ("Server unavailable", "Server busy", "Unsupported protocol version")
-            if not self.connections and str(reason) not in passing:
-                raise ConnectionError(problem)
-            self._refusal = problem
-            return
-        if self.connections and not flags.session_present:
+    def _connected(self, session_present: bool, offer: Any) -> None:
+        if self.connections > 1 and not session_present:
             log.warning("the broker has forgotten the session, and any messages that it had queued")
-        self._window = min(getattr(offer, "ReceiveMaximum", SEND_WINDOW), RECEIVE_WINDOW)
-        self.is_connected, self.problem, self._pause = True, "", 1.0
-        self.connections += 1
-        client.subscribe([(topic, 1) for topic in self._topics])
+        self.client.subscribe([(topic, 1) for topic in self._topics])
+
+    def _lost(self) -> None:
+        self.is_subscribed = self.is_pinging = False
+        self.keep_inbox_of(self)
+        self._tally.connected.set(0)
+        self._tally.log(f"lost the broker at {self.address}; trying again")
 
     def _on_subscribe(self, *arguments: Any) -> None:
         for topic, reason in zip(self._topics, arguments[3], strict=True):
@@ -226,39 +119,57 @@ class Connection:
         self._tally.log(f"connected to {self.address}")
 
     def _on_pong(self, *_: Any) -> None:
-        self._is_pinging, self.last_heard = False, time.monotonic()
-
-    def _on_disconnect(self, client: Client, *_: Any) -> None:
-        was_connected = self.is_connected
-        self.is_connected = self.is_subscribed = self._is_pinging = False
-        self._tally.connected.set(0)
-        # The broker will send these again. On a new connection, their numbers may mean others.
-        self.inbox[:] = [message._replace(receipt=None) for message in self.inbox]
-        if self._is_closing or client is not self._client:
-            return
-        if was_connected:
-            log.warning("lost the broker at %s; trying again", self.address)
-            return
-        was_mqtt5 = client.protocol == MQTTProtocolVersion.MQTTv5
-        if not self.connections:  # an older broker refuses MQTT 5, or just hangs up
-            self._use(mqtt5=not was_mqtt5)
-        if self.connections or not was_mqtt5:
-            hung_up = f"{self.address} hung up; check broker.port, broker.tls and the certificates"
-            self._failed(self._refusal or hung_up)
-        else:
-            self._next_attempt = 0
-        self._refusal = ""
+        self.is_pinging, self.last_heard = False, time.monotonic()
 
     def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
         self.last_heard = time.monotonic()
-        if not message.qos and self.inbox_bytes > INBOX_BYTES:
-            self._tally.drop_messages(
-                "overflow", "messages at QoS 0 come faster than they are stored"
-            )
-            return
-        self.inbox_bytes += len(message.payload) + _MESSAGE_OVERHEAD
+        self._inbox_bytes += len(message.payload) + _MESSAGE_OVERHEAD
         receipt = message.mid if message.qos else None
         self.inbox.append(Received(message.topic, bytes(message.payload), time.time(), receipt))
+
+
+class Publisher(Link):
+    """Keeps each message until the broker has acknowledged it, and tries a refused one again."""
+
+    def __init__(self, broker: Broker, client_id: str, tally: Tally) -> None:
+        super().__init__(broker, client_id, False, tally)
+        self.published = self.unsent_bytes = 0
+        self.last_delivery = -math.inf
+        self._outbox: deque[_Outgoing] = deque()
+        self._in_flight: dict[int, _Outgoing] = {}
+        self._window, self._next_send = SEND_WINDOW, 0.0
+
+    @property
+    def unsent(self) -> int:
+        return len(self._outbox) + len(self._in_flight)
+
+    def add(self, topic: str, payload: bytes, retain: bool) -> None:
+        self.published += 1
+        self._outbox.append(_Outgoing(self.published, topic, payload, retain))
+        self.unsent_bytes += len(payload) + _MESSAGE_OVERHEAD
+
+    def has_delivered(self, count: int) -> bool:
+        """Whether the broker has acknowledged each of the first `count` published messages."""
+        return all(m.number > count for m in (*self._in_flight.values(), *self._outbox))
+
+    def keep_outbox_of(self, old: Publisher) -> None:
+        self._outbox = deque(sorted([*old._in_flight.values(), *old._outbox]))
+        self.published, self.unsent_bytes = old.published, old.unsent_bytes
+
+    def write(self) -> None:
+        if self.is_connected and time.monotonic() >= self._next_send:
+            for _ in range(min(len(self._outbox), self._window - len(self._in_flight))):
+                message = self._outbox.popleft()
+                receipt = self.client.publish(message.topic, message.payload, 1, message.retain)
+                self._in_flight[receipt.mid] = message
+        super().write()
+
+    def _use(self, mqtt5: bool) -> None:
+        super()._use(mqtt5)
+        self.client.on_publish = self._on_publish
+
+    def _connected(self, session_present: bool, offer: Any) -> None:
+        self._window = min(getattr(offer, "ReceiveMaximum", SEND_WINDOW), RECEIVE_WINDOW)
 
     def _on_publish(self, _: Client, __: Any, mid: int, reason: ReasonCode, ___: Any) -> None:
         message = self._in_flight.pop(mid)
@@ -267,7 +178,52 @@ class Connection:
             self._tally.warn(("refused output",), problem)
             self._outbox.appendleft(message)
             self._next_send = time.monotonic() + 1
-            return
-        self._outbox_bytes -= len(message.payload) + _MESSAGE_OVERHEAD
-        if self._give_up < math.inf:
-            self._give_up = time.monotonic() + STOP_SECONDS
+        else:
+            self.unsent_bytes -= len(message.payload) + _MESSAGE_OVERHEAD
+            self.last_delivery = time.monotonic()
+
+
+class Connection:
+    """Both links. With no `client_id`, the broker keeps no session."""
+
+    def __init__(self, broker: Broker, client_id: str, topics: Sequence[str], tally: Tally) -> None:
+        self.subscriber = Subscriber(broker, client_id, topics, tally)
+        self.publisher = Publisher(broker, client_id and f"{client_id}-out", tally)
+        self._stopping_since = math.inf
+
+    def poll(self, timeout: float) -> None:
+        poll([self.subscriber, self.publisher], timeout)
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        """Waits while the outbox is full."""
+        self.publisher.add(topic, payload, retain)
+        if self.publisher.unsent_bytes > OUTBOX_BYTES:
+            self.drain(OUTBOX_BYTES // 2)
+
+    def drain(self, bytes_left: int = 0) -> None:
+        """Wait until the broker has taken what was published."""
+        while self.publisher.unsent_bytes > bytes_left:
+            waiting_since = max(self._stopping_since, self.publisher.last_delivery)
+            if time.monotonic() - waiting_since > STOP_SECONDS:
+                raise BrokerGoneError
+            self.poll(0.1)
+
+    def limit_patience(self) -> None:
+        """From now on, wait for the broker only while it takes messages."""
+        self._stopping_since = min(self._stopping_since, time.monotonic())
+
+    def close(self) -> None:
+        # Once the broker has answered, it has also read the last acknowledgements.
+        self.subscriber.ping()
+        deadline = time.monotonic() + 1
+        while self.subscriber.is_pinging and time.monotonic() < deadline:
+            self.poll(0.1)
+        self.subscriber.close()
+        self.publisher.close()
+
+    def take_over(self, old: Connection) -> None:
+        """Close another connection, and carry on with its messages."""
+        old.close()
+        self.subscriber.keep_inbox_of(old.subscriber)
+        self.publisher.keep_outbox_of(old.publisher)
+        self._stopping_since = old._stopping_since

@@ -30,13 +30,13 @@ def check(path: PathLike) -> Iterator[str]:
     yield f"state: {config.state_dir}"
 
     connection = connected(config)
-    yield f"broker: connected to {connection.address}, and subscribed"
+    yield f"broker: connected to {connection.subscriber.address}, and subscribed"
     heard: dict[str, bytes] = {}
     deadline = time.monotonic() + _LISTEN_SECONDS
     while time.monotonic() < deadline and len(heard) < len(config.subscriptions):
         connection.poll(0.1)
-        heard |= {message.topic: message.payload for message in connection.inbox}
-        connection.acknowledge(len(connection.inbox))
+        heard |= {message.topic: message.payload for message in connection.subscriber.inbox}
+        connection.subscriber.acknowledge(len(connection.subscriber.inbox))
     connection.close()
 
     unfit = []
@@ -54,12 +54,13 @@ def connected(config: Config) -> Connection:
     """A connection with a session of its own, so that it takes nothing from a running service."""
     connection = Connection(config.broker, "", config.subscriptions, Tally(quiet=True))
     deadline = time.monotonic() + _CONNECT_SECONDS
-    while not connection.is_subscribed:
+    subscriber, publisher = connection.subscriber, connection.publisher
+    while not (subscriber.is_subscribed and publisher.is_connected):
         connection.poll(0.1)
-        if connection.problem or time.monotonic() > deadline:
+        if (problem := subscriber.problem or publisher.problem) or time.monotonic() > deadline:
             connection.close()
-            silent = f"the broker at {connection.address} does not answer"
-            raise ConnectionError(connection.problem or silent)
+            silent = f"the broker at {connection.subscriber.address} does not answer"
+            raise ConnectionError(problem or silent)
     return connection
 
 

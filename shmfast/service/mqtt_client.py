@@ -21,18 +21,22 @@ _FOREVER = 0xFFFFFFFF
 
 
 def new_client(
-    broker: Broker, client_id: str = "", mqtt5: bool = True, window: int = SEND_WINDOW
+    broker: Broker,
+    client_id: str = "",
+    lasting: bool = False,
+    mqtt5: bool = True,
+    window: int = SEND_WINDOW,
 ) -> Client:
-    """paho's client with the file's TLS and credentials. Under a name, its session lasts."""
+    """The broker keeps a `lasting` session, with its messages, while the client is away."""
     port = broker.port or (8883 if broker.encrypted else 1883)
     if mqtt5:
         client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTProtocolVersion.MQTTv5)
         wishes = Properties(PacketTypes.CONNECT)
         wishes.ReceiveMaximum = RECEIVE_WINDOW
-        wishes.SessionExpiryInterval = _FOREVER if client_id else 0
-        session: dict[str, Any] = {"clean_start": not client_id, "properties": wishes}
+        wishes.SessionExpiryInterval = _FOREVER if lasting else 0
+        session: dict[str, Any] = {"clean_start": not lasting, "properties": wishes}
     else:
-        client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=not client_id)
+        client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=not lasting)
         session = {}
     client.max_inflight_messages_set(window)
     if broker.encrypted:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-_BATCH_BYTES = 4 << 20
 _SMALLEST_WINDOW = 10  # of any broker
 _PROBE_SECONDS = 20
 _OUTAGE_SECONDS = 3
@@ -23,7 +22,7 @@ class Batching:
         self._began: float | None = None
         self._next_probe = -math.inf
 
-    def is_due(self, messages: int, size: int, largest_window: int, now: float) -> bool:
+    def is_due(self, messages: int, is_full: bool, now: float) -> bool:
         if not messages:
             return False
         self._began = now if self._began is None else self._began
@@ -32,7 +31,7 @@ class Batching:
         if waited:
             self._next_probe = now + _PROBE_SECONDS
         blocked = messages == self._window and now < self._next_probe
-        due = waited or blocked or messages >= largest_window or size >= _BATCH_BYTES
+        due = waited or blocked or is_full
         self._began = None if due else self._began
         return due
 

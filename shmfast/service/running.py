@@ -13,7 +13,6 @@ from shmfast.service.broker import BrokerGoneError, Connection
 from shmfast.service.checking import connected
 from shmfast.service.config import Config, read_config
 from shmfast.service.metrics import Tally, log, serve_metrics
-from shmfast.service.mqtt_client import RECEIVE_WINDOW
 from shmfast.service.pacing import Batching, Stopwatch
 from shmfast.service.pipeline import Pipeline
 from shmfast.service.spool import Checkpoint, Message, Spool, SpoolFullError
@@ -41,8 +40,8 @@ class Service:
         self._pipeline = Pipeline(config, self._publish, self._tally)
         self._connection = self._new_connection(config)
         self._stop_metrics = serve_metrics(config.metrics, self._tally)
-        self._tally.queued.labels("in").set_function(lambda: len(self._connection.inbox))
-        self._tally.queued.labels("out").set_function(lambda: self._connection.unsent)
+        self._tally.queued.labels("in").set_function(lambda: len(self._connection.subscriber.inbox))
+        self._tally.queued.labels("out").set_function(lambda: self._connection.publisher.unsent)
         self._is_stopping = self._is_reloading = False
         self._announced = 0  # on which connection
         # The latest checkpoint, until it is stored, and how many messages were published before it.
@@ -87,36 +86,38 @@ class Service:
     def _turn(self) -> None:
         connection, pipeline = self._connection, self._pipeline
         connection.poll(min(self._tick / 2, 0.1))
-        if self._announced != connection.connections:
-            self._announced = connection.connections
+        if self._announced != connection.publisher.connections:
+            self._announced = connection.publisher.connections
             pipeline.announce()
         now, last = time.monotonic(), self._stopwatch.last or 0
-        waiting, size = len(connection.inbox), connection.inbox_bytes
-        if now >= self._next_write and self._batching.is_due(waiting, size, RECEIVE_WINDOW, now):
+        waiting = len(connection.subscriber.inbox)
+        if now >= self._next_write and self._batching.is_due(
+            waiting, connection.subscriber.is_full, now
+        ):
             self._store(now)
-        elif not waiting and connection.last_heard > last:
+        elif not waiting and connection.subscriber.last_heard > last:
             self._take([], now)
         elif not waiting and now - last > (self._tick if pipeline.is_waiting else 1):
-            connection.ping()
+            connection.subscriber.ping()
 
         if self._has_news and not self._checkpoint and now >= self._next_checkpoint:
-            self._checkpoint = pipeline.checkpoint(), connection.published
+            self._checkpoint = pipeline.checkpoint(), connection.publisher.published
             self._has_news, self._next_checkpoint = False, now + _CHECKPOINT_TICKS * self._tick
         if self._is_reloading:
             self._is_reloading = False
             self._reload()
 
     def _take(self, messages: list[Message], now: float) -> None:
-        published = self._connection.published
+        published = self._connection.publisher.published
         if not messages and (checkpoint := self._delivered_checkpoint()):
             with suppress(SpoolFullError):
                 self._write(0, checkpoint)
         self._pipeline.take(messages, self._stopwatch.lap(now) if now else 0)
-        self._has_news |= bool(messages) or self._connection.published > published
+        self._has_news |= bool(messages) or self._connection.publisher.published > published
 
     def _store(self, now: float) -> None:
         """Write the inbox to the spool, or as much as fits, and only then acknowledge it."""
-        count, checkpoint = len(self._connection.inbox), self._delivered_checkpoint()
+        count, checkpoint = len(self._connection.subscriber.inbox), self._delivered_checkpoint()
         while count:
             try:
                 messages = self._write(count, checkpoint)
@@ -125,19 +126,19 @@ class Service:
                     self._make_room(str(error))
             else:
                 self._tally.spool_full.set(0)
-                self._connection.acknowledge(count)
+                self._connection.subscriber.acknowledge(count)
                 self._take(messages, now)
                 return
 
     def _write(self, count: int, checkpoint: Checkpoint | None) -> list[Message]:
-        received = self._connection.inbox[:count]
+        received = self._connection.subscriber.inbox[:count]
         ids = self._spool.write([message[:2] for message in received], checkpoint)
         self._checkpoint = None if checkpoint else self._checkpoint
         self._tally.spool_bytes.set(self._spool.size)
         return [Message(n, *message[:3]) for n, message in zip(ids, received, strict=True)]
 
     def _delivered_checkpoint(self) -> Checkpoint | None:
-        if self._checkpoint and self._connection.has_delivered(self._checkpoint[1]):
+        if self._checkpoint and self._connection.publisher.has_delivered(self._checkpoint[1]):
             return self._checkpoint[0]
         return None
 
@@ -180,7 +181,7 @@ class Service:
         if not has_all_topics or pipeline.rate != self._pipeline.rate:
             self._pipeline.finish()  # the new one could not take what this one holds
             self._settle(keep_context=False)
-        elif connection or self._connection.is_connected:
+        elif connection or self._connection.publisher.is_connected:
             self._settle()
         self._config, self._pipeline, self._checkpoint = config, pipeline, None
         self._spool.set_limit(round(config.spool.limit * 1e6))
@@ -197,7 +198,7 @@ class Service:
         pipeline.check_can_follow(self._pipeline)
         changed = (config.broker, config.subscriptions) != (old.broker, old.subscriptions)
         # A connection that is down may want a renewed password file or certificate.
-        if changed or not self._connection.is_connected:
+        if changed or not self._connection.publisher.is_connected:
             with suppress(*([] if changed else [ConnectionError])):
                 connected(config).close()
                 connection = self._new_connection(config)

@@ -107,7 +107,7 @@ def test_writes_are_batched_as_far_as_the_brokers_window_allows(window, most_wri
     batching, stored, writes = Batching(1), 0, 0
     for step in range(6000):
         waiting = min(4 * step - stored, window)
-        if batching.is_due(waiting, 0, 1000, step / 100):
+        if batching.is_due(waiting, False, step / 100):
             stored, writes = stored + waiting, writes + 1
     assert stored > 23_500
     assert writes < most_writes

@@ -17,8 +17,9 @@ import shmfast
 from benchmarks.service_rig import Logger, Mosquitto, Peer, Service, eventually, stop
 from shmfast.cli import main
 from shmfast.service import cpsens
-from shmfast.service.broker import Connection
+from shmfast.service.broker import Connection, Subscriber
 from shmfast.service.config import Broker
+from shmfast.service.link import poll
 from shmfast.service.metrics import Tally
 
 from helpers import DATA, EXAMPLES
@@ -252,6 +253,31 @@ def test_check_tries_the_broker_and_the_sensors_metadata(mosquitto, started, tmp
     assert not (tmp_path / "state").exists()
 
 
+def test_a_backlog_stays_with_the_broker_while_the_output_flows(mosquitto, started):
+    def connect():
+        connection = Connection(Broker(host="127.0.0.1", port=mosquitto.port), "x", ["in"], Tally())
+        eventually(
+            lambda: (
+                connection.poll(0)
+                or connection.subscriber.inbox
+                or connection.subscriber.is_subscribed
+            )
+        )
+        return connection
+
+    connect().close()
+    started(Peer(mosquitto)).send(("in", b"%d" % n) for n in range(3500))
+    connection, received = connect(), []
+    while len(received) < 3500:
+        connection.publish("out", b"")
+        connection.drain()
+        inbox = connection.subscriber.inbox
+        assert len(inbox) <= 1000
+        received += [int(message.payload) for message in inbox[:100]]
+        connection.subscriber.acknowledge(len(inbox[:100]))
+    assert received == list(range(3500))
+
+
 def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1():
     """A stand-in that only answers the greeting."""
     versions = []
@@ -266,8 +292,8 @@ def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1():
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=answer, args=[server], daemon=True).start()
         broker = Broker(host="127.0.0.1", port=server.getsockname()[1])
-        connection = Connection(broker, "name", ["in"], Tally())
-        eventually(lambda: connection.poll(0) or connection.connections)
+        link = Subscriber(broker, "name", ["in"], Tally())
+        eventually(lambda: poll([link], 0) or link.connections)
     assert versions == [5, 4]
 
 

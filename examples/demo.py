@@ -21,17 +21,17 @@ Samples = npt.NDArray[np.floating]
 
 
 def plot(truth: Samples, repaired: Samples, lost: npt.NDArray[np.bool_], path: Path) -> None:
-    figure = Figure(figsize=(10, 6), layout="constrained")
-    waveform, spectrum = figure.subplots(2)
+    figure = Figure(figsize=(11, 3.2), layout="constrained")
+    waveform, spectrum = figure.subplots(1, 2, width_ratios=(3, 2))
     channel = lost[:STRETCH].all(axis=0).argmax()
-    figure.suptitle(f"Palisaden building, channel {channel + 1}")
 
     shown = slice(200, 500)
     seconds = np.arange(len(truth))[shown] / RATE
     waveform.plot(seconds, truth[shown, channel], color="0.6", linewidth=2.5, label="truth")
     waveform.plot(seconds, repaired[shown, channel], color="C3", linewidth=1, label="repaired")
-    waveform.set(title="While the sensor is dead", xlabel="time (s)", ylabel="acceleration")
-    waveform.legend(loc="upper right")
+    title = f"Sensor {channel + 1} of the Palisaden building, while it is dead"
+    waveform.set(title=title, xlabel="time (s)", ylabel="acceleration")
+    waveform.legend(loc="lower right", ncols=2)
 
     for label, samples, color, width in (
         ("truth", truth, "0.6", 2.5),
@@ -41,8 +41,10 @@ def plot(truth: Samples, repaired: Samples, lost: npt.NDArray[np.bool_], path: P
         power, hertz = np.asarray(mlab.psd(samples[:, channel], NFFT=512, Fs=RATE, noverlap=256))
         band = (hertz >= 0.5) & (hertz <= 8)
         spectrum.semilogy(hertz[band], power[band], label=label, color=color, linewidth=width)
-    spectrum.set(title="The whole excerpt", xlabel="frequency (Hz)", ylabel="power density")
-    spectrum.legend(loc="upper center")
+    spectrum.set(
+        title="Its spectrum over 18 minutes", xlabel="frequency (Hz)", ylabel="power density"
+    )
+    spectrum.legend(loc="upper right", bbox_to_anchor=(0.8, 1), fontsize="small")
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)
 

@@ -4,7 +4,6 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from structures import vibration
 
 import shmfast
 from shmfast import FAULTS, Recording
@@ -17,6 +16,7 @@ from shmfast.evaluation.hat_scores import HatScores, score_injected, score_label
 
 from conformance import CASES
 from helpers import EXAMPLES, run_python
+from structures import vibration
 
 
 @cache

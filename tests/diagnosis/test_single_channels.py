@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from structures import structure, vibration
 
 from shmfast import Recording, diagnose, mark_faulty
 from shmfast.diagnosis.sensors import quantities
+
+from structures import structure, vibration
 
 TIME = np.arange(12000) / 20
 

@@ -1,10 +1,11 @@
 import json
 
 import numpy as np
-from structures import structure
 
 import shmfast
 from shmfast.cli import main
+
+from structures import structure
 
 
 def test_a_folder_is_diagnosed_past_a_bad_file(tmp_path, capsys):

@@ -65,9 +65,11 @@ def started(settings: Path, stack: ExitStack) -> rig.Service:
     return service
 
 
-def backlog(hours: int, dead: int) -> str:
+def backlog(hours: int, dead: int, diagnosis: bool) -> str:
     signal = structure(38, HOUR)
     with gateway(signal[:12_000], RATE) as (names, settings, broker, stack):
+        with settings.open("a") as file:
+            file.write(f"[diagnosis]\nenabled = {str(diagnosis).lower()}\n")
         started(settings, stack).stop()
         peer = rig.Peer(broker, topic="shmfast/+/repaired/data")
         stack.callback(peer.stop)
@@ -87,7 +89,9 @@ def backlog(hours: int, dead: int) -> str:
             peer.send(rig.packets(signal, names, RATE, hour * HOUR, 1000, stamp))
         began, service = time.monotonic(), started(settings, stack)
         memory = []
-        while service.metric("shmfast_diagnoses_total") < hours * len(names):
+        last = "diagnoses" if diagnosis else "received_samples"
+        total = hours * (len(names) if diagnosis else (len(names) - dead) * HOUR)
+        while service.metric(f"shmfast_{last}_total") < total:
             memory.append(service.metric("process_resident_memory_bytes") / 1e6)
             assert time.monotonic() - began < 300 * hours, service.log
             time.sleep(2)
@@ -98,7 +102,7 @@ def backlog(hours: int, dead: int) -> str:
         rig.eventually(whole.all)
     thirds = " / ".join(f"{max(part):.0f}" for part in np.array_split(memory, min(3, len(memory))))
     speeds = f"{3600 * hours / cpu:.0f} | {3600 * hours / wall:.0f}"
-    return f"| {hours} h | {dead} | {speeds} | {thirds} | {peak:.0f} |"
+    return f"| {hours} h | {dead} | {diagnosis} | {speeds} | {thirds} | {peak:.0f} |"
 
 
 def live(seconds: int, dead: int) -> str:
@@ -175,14 +179,17 @@ def main() -> None:
     parser.add_argument("--hours", type=int, default=1, help="of the backlog")
     parser.add_argument("--seconds", type=int, default=30, help="of the live load")
     parser.add_argument("--dead", type=int, nargs="+", default=[1], help="numbers of dead channels")
+    parser.add_argument("--no-diagnosis", action="store_true", help="of the backlog")
     args = parser.parse_args()
     command = " ".join(["python -m benchmarks.service", *sys.argv[1:]])
     if args.only in (None, "backlog"):
-        head = "| backlog | dead channels | times real time, by CPU time | by the clock "
+        head = (
+            "| backlog | dead channels | diagnosis | times real time, by CPU time | by the clock "
+        )
         head += "| most MB in each third | peak MB |"
-        rows = [backlog(args.hours, dead) for dead in args.dead]
+        rows = [backlog(args.hours, dead, not args.no_diagnosis) for dead in args.dead]
         _save(
-            "backlog",
+            "day" if args.hours >= 24 else "backlog",
             "A backlog of 38 channels at 100 Hz, in packets of 1,000",
             command,
             head,

@@ -8,9 +8,11 @@ need a socket of their own.
 from __future__ import annotations
 
 import math
+import socket
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -56,6 +58,7 @@ class Subscriber(Link):
         self._inbox_bytes = 0
         self.is_subscribed = self.is_pinging = False
         self.last_heard = -math.inf  # when the broker last sent a message or answered a ping
+        self._last_ping = self._listening_since = time.monotonic()
 
     @property
     def wants_input(self) -> bool:
@@ -84,8 +87,23 @@ class Subscriber(Link):
     def ping(self) -> None:
         """Ask for a sign of life. paho hides MQTT's own ping, so this ends no subscription."""
         if self.is_connected and not self.is_pinging:
-            self.is_pinging = True
+            self.is_pinging, self._last_ping = True, time.monotonic()
             self.client.unsubscribe("shmfast/ping")
+
+    def keep_alive(self) -> None:
+        """paho would hang up when the answer to its ping is stuck behind a backlog."""
+        now = time.monotonic()
+        if not (self.is_connected and self.wants_input):
+            self._listening_since = now
+        if not self.is_connected:
+            super().keep_alive()
+        elif now - max(self.last_heard, self._listening_since) > 2 * self.client.keepalive:
+            link: Any = self.client.socket()
+            with suppress(OSError):
+                link.shutdown(socket.SHUT_RDWR)
+        elif now - self._last_ping > self.client.keepalive / 3:
+            self.is_pinging = False
+            self.ping()
 
     def keep_inbox_of(self, old: Subscriber) -> None:
         # The broker will send these again. On a new connection, their numbers may mean others.
@@ -101,6 +119,8 @@ class Subscriber(Link):
     def _connected(self, session_present: bool, offer: Any) -> None:
         if self.connections > 1 and not session_present:
             log.warning("the broker has forgotten the session, and any messages that it had queued")
+        self._tally.connections.inc()
+        self._tally.connected.set(1)
         self.client.subscribe([(topic, 1) for topic in self._topics])
 
     def _lost(self) -> None:
@@ -114,8 +134,6 @@ class Subscriber(Link):
             if reason.is_failure:
                 raise ConnectionError(f"the broker refused the subscription to {topic}")
         self.is_subscribed = True
-        self._tally.connections.inc()
-        self._tally.connected.set(1)
         self._tally.log(f"connected to {self.address}")
 
     def _on_pong(self, *_: Any) -> None:

@@ -30,7 +30,7 @@ class Link:
     def __init__(self, broker: Broker, client_id: str, lasting: bool, tally: Tally) -> None:
         self._settings, self._tally = (broker, client_id, lasting), tally
         self.connections = 0
-        self.is_connected = self._is_closing = False
+        self.is_connected = self._is_open = False
         self.problem = ""  # why the last attempt to connect failed
         self._refusal = ""
         self._next_attempt, self._pause = 0.0, 1.0
@@ -51,8 +51,11 @@ class Link:
     def read(self) -> None:
         self.client.loop_read()
 
+    def keep_alive(self) -> None:
+        self.client.loop_misc()
+
     def close(self) -> None:
-        self._is_closing = True
+        self._is_open = False
         self.client.disconnect()
         self.client.loop_write()
 
@@ -60,6 +63,7 @@ class Link:
         if self.client.socket() or time.monotonic() < self._next_attempt:
             return
         try:
+            self._is_open = True
             self.client.reconnect()
         except OSError as error:
             if isinstance(error, ssl.SSLCertVerificationError) and not self.connections:
@@ -106,8 +110,9 @@ class Link:
     def _on_disconnect(self, client: Client, *_: Any) -> None:
         was_connected, self.is_connected = self.is_connected, False
         refusal, self._refusal = self._refusal, ""
-        if self._is_closing or client is not self.client:
+        if not self._is_open:  # it was closed on purpose, or paho reports its loss again
             return
+        self._is_open = False
         if was_connected:
             self._lost()
             return
@@ -133,4 +138,4 @@ def poll(links: Sequence[Link], timeout: float) -> None:
     for own in decrypted or select.select(reading, writing, [], timeout)[0]:
         sockets[own].read()
     for link in links:
-        link.client.loop_misc()
+        link.keep_alive()

@@ -38,7 +38,7 @@ class Tally:
         self.diagnoses = counter("diagnoses", "Verdicts published", "channel", "label")
         self.connections = counter("connections", "Times that the broker took the service in")
         self.reloads = counter("reloads", "Times that SIGHUP came", "result")
-        self.connected = gauge("connected", "1 while subscribed at the broker")
+        self.connected = gauge("connected", "1 while connected to the broker")
         self.queued = gauge("queued_messages", "Waiting for the spool or the broker", "direction")
         self.spool_bytes = gauge("spool_bytes", "In use")
         self.spool_full = gauge("spool_full", "1 while the spool takes no more")

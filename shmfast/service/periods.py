@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -30,7 +31,10 @@ class PeriodDiagnoser:
         inputs: Sequence[ChannelInput],
         publish: Publish,
         tally: Tally,
+        pause: Callable[[], None] | None,
     ) -> None:
+        """`pause` is called again and again while a diagnosis is waited for."""
+        self._pause = pause
         self._engine = hat_engine(config.diagnosis.model, threads=1)
         self._config, self._publish, self._tally = config, publish, tally
         self._rate, self._reference, self._inputs = repairer.rate, repairer.model, inputs
@@ -51,7 +55,7 @@ class PeriodDiagnoser:
             with np.errstate(over="ignore"):
                 self._rows[self._count : self._count + len(part)] = part
             self._count, done = self._count + len(part), done + len(part)
-            if self._count > len(self._rows) // 8:
+            if self._count > len(self._rows) // 32:
                 self.publish(wait=True)  # so that a backlog does not put two periods in memory
             if self._count == len(self._rows):
                 self.end_period()
@@ -74,6 +78,8 @@ class PeriodDiagnoser:
         if not (self._running and (wait or self._running.done())):
             return
         running, self._running = self._running, None
+        while self._pause and not running.done():
+            self._pause()
         try:
             verdicts = running.result()
         except ValueError as error:
@@ -86,10 +92,18 @@ class PeriodDiagnoser:
             self._tally.diagnoses.labels(verdict["channel"], verdict["label"]).inc()
 
     def _diagnose(self, recording: Recording, counters: dict[str, int]) -> list[dict[str, Any]]:
+        keep_flat = self._config.keep_flat
+        _return_free_memory()
+        verdicts = diagnose(recording, self._engine, reference=self._reference, keep_flat=keep_flat)
+        _return_free_memory()
         return [
             v.as_json()
             | {"rows": [counters[v.channel] + row for row in (v.rows.start, v.rows.stop)]}
-            for v in diagnose(
-                recording, self._engine, reference=self._reference, keep_flat=self._config.keep_flat
-            )
+            for v in verdicts
         ]
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what each thread has freed, so the peaks of repair and diagnosis would add up."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from shmfast.service import cpsens
 from shmfast.service.alignment import Aligner
@@ -25,7 +25,14 @@ _BACKLOG_SPEED = 2
 
 
 class Pipeline:
-    def __init__(self, config: Config, publish: Publish, tally: Tally) -> None:
+    def __init__(
+        self,
+        config: Config,
+        publish: Publish,
+        tally: Tally,
+        pause: Callable[[], None] | None = None,
+    ) -> None:
+        """`pause` keeps the connection alive during a long wait."""
         self._tally, self._names = tally, list(config.channels)
         self._topics = list(config.channels.values())
         self._channel_of = {topic: n for n, topic in enumerate(self._topics)}
@@ -47,7 +54,7 @@ class Pipeline:
             self._inputs.append(ChannelInput(name, expected, self._outputs[-1], tally))
         self._diagnoser = None
         if config.diagnosis.enabled:
-            self._diagnoser = PeriodDiagnoser(config, repairer, self._inputs, publish, tally)
+            self._diagnoser = PeriodDiagnoser(config, repairer, self._inputs, publish, tally, pause)
 
         self._now = 0.0  # seconds in which a packet that was due had the chance to arrive
         self._longest_packet = self._last_id = 0

@@ -37,7 +37,7 @@ def serve(path: PathLike) -> None:
 class Service:
     def __init__(self, path: PathLike, config: Config, spool: Spool) -> None:
         self._path, self._config, self._spool, self._tally = path, config, spool, Tally()
-        self._pipeline = Pipeline(config, self._publish, self._tally)
+        self._pipeline = self._new_pipeline(config)
         self._connection = self._new_connection(config)
         self._stop_metrics = serve_metrics(config.metrics, self._tally)
         self._tally.queued.labels("in").set_function(lambda: len(self._connection.subscriber.inbox))
@@ -194,7 +194,7 @@ class Service:
         old, config, connection = self._config, read_config(self._path), None
         if config.state_dir != old.state_dir:
             raise ValueError("state_dir can change only with a restart")
-        pipeline = Pipeline(config, self._publish, self._tally)
+        pipeline = self._new_pipeline(config)
         pipeline.check_can_follow(self._pipeline)
         changed = (config.broker, config.subscriptions) != (old.broker, old.subscriptions)
         # A connection that is down may want a renewed password file or certificate.
@@ -211,8 +211,14 @@ class Service:
                 raise
         return config, pipeline, connection
 
-    def _publish(self, topic: str, payload: bytes, retain: bool) -> None:
-        self._connection.publish(topic, payload, retain)
+    def _new_pipeline(self, config: Config) -> Pipeline:
+        """It always uses the latest connection."""
+        return Pipeline(
+            config,
+            lambda *message: self._connection.publish(*message),
+            self._tally,
+            lambda: self._connection.poll(0.05),
+        )
 
     def _new_connection(self, config: Config) -> Connection:
         client_id = config.broker.client_id or self._spool.client_id(_client_id(config))

@@ -278,6 +278,26 @@ def test_a_backlog_stays_with_the_broker_while_the_output_flows(mosquitto, start
     assert received == list(range(3500))
 
 
+def test_a_full_inbox_keeps_the_connection_and_a_dead_broker_does_not(
+    mosquitto, started, monkeypatch
+):
+    monkeypatch.setattr("shmfast.service.mqtt_client._KEEPALIVE_SECONDS", 4)
+    link = Subscriber(Broker(host="127.0.0.1", port=mosquitto.port), "x", ["in"], Tally())
+    peer = started(Peer(mosquitto))
+    eventually(lambda: poll([link], 0) or link.is_subscribed)
+    peer.send([("in", b"")] * 1000)
+    eventually(lambda: poll([link], 0) or link.is_full)
+    until = time.monotonic() + 9
+    eventually(lambda: poll([link], 0) or time.monotonic() > until)
+    link.acknowledge(1000)
+    eventually(lambda: poll([link], 0) or link.last_heard > until)
+    assert link.connections == 1
+    mosquitto.process.send_signal(signals.SIGSTOP)
+    eventually(lambda: poll([link], 0) or not link.is_connected)
+    mosquitto.process.send_signal(signals.SIGCONT)
+    eventually(lambda: poll([link], 0) or link.is_subscribed)
+
+
 def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1():
     """A stand-in that only answers the greeting."""
     versions = []

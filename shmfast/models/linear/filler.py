@@ -189,6 +189,11 @@ def fill_between_blackouts(
     firsts, lasts = [0, *(stops[long] - ends)], [*(starts[long] + ends), len(window)]
     for start, stop in zip(firsts, lasts, strict=True):
         filled[start:stop] = solver.fill(window[start:stop], recent)
+    # The ends fade into the baseline, so that a slow mode leaves no step.
+    fade = np.sin(np.linspace(0, np.pi / 2, ends // 2))[:, None] ** 2
+    for start, stop in zip(starts[long] + ends, stops[long] - ends, strict=True):
+        filled[start - len(fade) : start] *= fade[::-1]
+        filled[stop : stop + len(fade)] *= fade
     # A model that was fitted on next to nothing can amplify without bound.
     loudest = _LOUDEST_FILL * np.fmax.reduce(np.abs(window), axis=None, initial=1.0)
     return np.clip(filled, -loudest, loudest, out=filled)

@@ -6,6 +6,7 @@ recording would mostly learn.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from shmfast.repairing.methods import Method, fitted_on
 _BLOCK = 64
 # An event reaches the first of these, over the quiet power, and lasts while it is above the second.
 _LOUD, _QUIET = 30.0, 2.0
+_LOUD_STEPS = 5.0
 _MARGIN = 2  # blocks
 # A recording that is mostly one event needs no second fit.
 _LARGEST_SHARE = 0.55
@@ -65,19 +67,14 @@ def own_fit(data: Samples, whole: Method, rate: float | None) -> tuple[Events, M
 
 def _events(data: Samples, level: Samples) -> Events | None:
     """`level` is `data` without its jumps."""
-    parts = []
-    for part in chunks(data, _BLOCK):
-        blocks = in_blocks(level[part], _BLOCK)
-        parts.append(mean((blocks - mean(blocks, axis=1)[:, None]) ** 2, axis=1))
-    powers = np.concatenate(parts)
-    powers[~(powers > 0)] = np.nan
-    ranks = np.isfinite(powers).sum(axis=0) // 5
-    quiet = np.sort(powers, axis=0)[ranks, np.arange(len(ranks))]
-    # The median over channels, so that one channel's spike is not taken for shaking.
-    common = median((powers / quiet).T)
+    common = _over_quiet(level, lambda blocks: blocks - mean(blocks, axis=1)[:, None])
+    # A slow mode's power in a block also swings widely, but that of its steps does not.
+    is_loud = common > _LOUD
+    if is_loud.any():
+        is_loud &= _over_quiet(level, lambda blocks: np.diff(blocks, axis=1)) > _LOUD_STEPS
     loud = np.zeros(len(common), bool)
     for start, stop in zip(*runs(~(common < _QUIET)), strict=True):
-        if (common[start:stop] > _LOUD).any():
+        if is_loud[start:stop].any():
             loud[max(start - _MARGIN, 0) : stop + _MARGIN] = True
     if not 0 < loud.mean() < _LARGEST_SHARE:
         return None
@@ -95,3 +92,16 @@ def _events(data: Samples, level: Samples) -> Events | None:
         first, last = (_BLOCK // 2 * (0 < rows[n] < len(data) - 1) for n in (start, stop - 1))
         inside[start + first : stop - last] = True
     return Events(np.where(rows[:, None] < 0, np.nan, data[rows] - levels), levels, rows, inside)
+
+
+def _over_quiet(data: Samples, motion: Callable[[Doubles], Doubles]) -> Doubles:
+    """The power of that motion in each block, over its power in the quiet ones."""
+    parts = [
+        mean(motion(in_blocks(data[rows], _BLOCK)) ** 2, axis=1) for rows in chunks(data, _BLOCK)
+    ]
+    powers = np.concatenate(parts)
+    powers[~(powers > 0)] = np.nan
+    ranks = np.isfinite(powers).sum(axis=0) // 5
+    quiet = np.sort(powers, axis=0)[ranks, np.arange(len(ranks))]
+    # The median over channels, so that one channel's spike is not taken for shaking.
+    return median((powers / quiet).T)

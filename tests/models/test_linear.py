@@ -190,6 +190,16 @@ def test_modes_far_below_the_rate_are_filled_as_well_as_after_resampling():
     assert miss(alone(truth, lost), truth, lost, 1) < 1.1 * resampled < 0.1
 
 
+@pytest.mark.slow
+def test_a_slow_mode_leaves_no_step_in_a_gap_or_a_blackout():
+    truth = modes(30_000, 4, [0.001, 0.002])
+    lost = loss_patterns.gaps(np.random.default_rng(0), truth.shape, 2000, 10_000)
+    lost[14_000:16_000] = True
+    fixed = repair(Recording(without(truth, lost)), max_gap=np.inf, estimate_error=False)
+    assert np.abs(np.diff(fixed.data, axis=0)).max() < 1.5 * np.abs(np.diff(truth, axis=0)).max()
+
+
+@pytest.mark.slow
 def test_slow_modes_under_louder_quick_ones():
     slow = modes(30_000, 6, [0.001, 0.002, 0.003])
     truth = slow + 3 * modes(30_000, 6, np.linspace(0.03, 0.45, 8), noise=0.3, seed=1)

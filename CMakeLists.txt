@@ -24,9 +24,13 @@ add_library(shmfast_core STATIC
   csrc/engine.cpp
   csrc/finite.cpp
   csrc/isa.cpp
+  csrc/linear/factor.cpp
+  csrc/linear/inverse_covariance.cpp
+  csrc/linear/solver.cpp
   csrc/networks/hat.cpp
   csrc/networks/tfgformer.cpp
   csrc/networks/weight_store.cpp
+  csrc/runtime/cpus.cpp
   csrc/runtime/runtime.cpp
   csrc/runtime/team.cpp
   csrc/runtime/thread_pool.cpp
@@ -38,18 +42,28 @@ target_include_directories(shmfast_core PUBLIC csrc)
 find_package(Threads REQUIRED)
 target_link_libraries(shmfast_core PUBLIC Threads::Threads)
 
-# Compiles all the kernels for one instruction set, into a namespace of that name.
-function(add_isa name)
-  add_library(shmfast_${name} OBJECT csrc/networks/target.cpp)
-  target_include_directories(shmfast_${name} PRIVATE csrc)
-  target_compile_definitions(shmfast_${name} PRIVATE SHMFAST_TARGET=${name})
-  target_compile_options(shmfast_${name} PRIVATE -fno-math-errno -fno-exceptions ${ARGN})
+# Compiles kernels for one instruction set, into a namespace of that name.
+function(add_kernels library source name)
+  add_library(${library} OBJECT ${source})
+  target_include_directories(${library} PRIVATE csrc)
+  target_compile_definitions(${library} PRIVATE SHMFAST_TARGET=${name})
+  target_compile_options(${library} PRIVATE -fno-math-errno -fno-exceptions ${ARGN})
+  target_sources(shmfast_core PRIVATE $<TARGET_OBJECTS:${library}>)
+endfunction()
+
+# The networks have variants of a set, for another precision or for paired products.
+function(add_variant name)
+  add_kernels(shmfast_${name} csrc/networks/target.cpp ${name} ${ARGN})
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # GCC would otherwise undo the interleaving of simd/pack.h, and make copies of a matmul for
     # constant sizes that run out of registers.
     target_compile_options(shmfast_${name} PRIVATE -fno-tree-ter -fno-ipa-cp)
   endif()
-  target_sources(shmfast_core PRIVATE $<TARGET_OBJECTS:shmfast_${name}>)
+endfunction()
+
+function(add_isa name)
+  add_variant(${name} ${ARGN})
+  add_kernels(shmfast_linear_${name} csrc/linear/kernels.cpp ${name} -ffp-contract=fast ${ARGN})
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
@@ -57,7 +71,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   add_isa(avx2 -mavx2 -mfma)
   set(avx512_flags -mavx512f -mavx512vl -mfma)
   add_isa(avx512 ${avx512_flags})
-  add_isa(paired512 -DSHMFAST_SPARE_ADDERS ${avx512_flags})
+  add_variant(paired512 -DSHMFAST_SPARE_ADDERS ${avx512_flags})
   set(bfloat16_flags -mavx512bf16 -mavx512bw -mavx512vl -mfma)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   add_isa(neon)
@@ -69,13 +83,13 @@ else()
 endif()
 # GCC and Clang both have these instructions by version 11.
 if(bfloat16_flags AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 11)
-  add_isa(bfloat16 -DSHMFAST_BFLOAT16 ${bfloat16_flags})
+  add_variant(bfloat16 -DSHMFAST_BFLOAT16 ${bfloat16_flags})
   target_compile_definitions(shmfast_core PRIVATE SHMFAST_HAS_BFLOAT16)
 endif()
 if(SHMFAST_EMULATE_AVX512)
-  add_isa(emulated_bfloat16 -DSHMFAST_BFLOAT16 -DSHMFAST_EMULATE_AVX512 -Wno-psabi)
+  add_variant(emulated_bfloat16 -DSHMFAST_BFLOAT16 -DSHMFAST_EMULATE_AVX512 -Wno-psabi)
   add_isa(emulated512 -DSHMFAST_EMULATE_AVX512 -Wno-psabi)
-  add_isa(emulated_paired512 -DSHMFAST_SPARE_ADDERS -DSHMFAST_EMULATE_AVX512 -Wno-psabi)
+  add_variant(emulated_paired512 -DSHMFAST_SPARE_ADDERS -DSHMFAST_EMULATE_AVX512 -Wno-psabi)
   target_compile_definitions(shmfast_core PRIVATE SHMFAST_HAS_EMULATED512)
 endif()
 

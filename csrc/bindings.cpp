@@ -8,7 +8,8 @@
 
 #include "engine.h"
 #include "finite.h"
-#include "runtime/thread_pool.h"
+#include "linear/solver.h"
+#include "runtime/cpus.h"
 #include "signal/hat_preparation.h"
 #include "signal/overlap_filler.h"
 #include "signal/window_scaling.h"
@@ -171,6 +172,48 @@ Array<float> prepare(const Array<double>& channels, double rate) {
   return prepared;
 }
 
+LinearSolver* linear_solver(const Array<double>& stencil, const Array<double>& head,
+                            const Array<double>& tail, const Runtime& runtime) {
+  require(stencil.ndim() == 2 && head.ndim() == 2 && stencil.size() && head.size());
+  const py::ssize_t channels = stencil.shape(0), state = head.shape(0);
+  require(state % channels == 0 && stencil.shape(1) == 2 * state + channels &&
+          head.shape(1) == state && shape_of(tail) == shape_of(head));
+  return new LinearSolver(
+      {int(channels), int(state / channels), stencil.data(), head.data(), tail.data()}, runtime);
+}
+
+// Calls run(rows, result) without the GIL, for a result of `count` rows or else the window's shape.
+template <class Run>
+Array<double> solved(const LinearSolver& solver, const py::array& window, const Run& run,
+                     std::optional<size_t> count = {}) {
+  require(window.ndim() == 2 && window.shape(1) == solver.channels());
+  const size_t rows = window.shape(0);
+  Array<double> result({count.value_or(rows), size_t(solver.channels())});
+  double* out = result.mutable_data();
+  run_released({}, [&](Profile*) { run(rows, out); });
+  return result;
+}
+
+Array<double> fill(const LinearSolver& solver, const Array<double>& window, Factors& recent,
+                   const std::optional<Array<double>>& noise) {
+  return solved(solver, window, [&](size_t rows, double* out) {
+    solver.fill(window.data(), rows, noise ? noise->data() : nullptr, noise ? noise->size() : 0,
+                recent, out);
+  });
+}
+
+Array<double> variances(const LinearSolver& solver, const Array<bool>& lost, Factors& recent) {
+  return solved(solver, lost, [&](size_t rows, double* out) {
+    solver.variances(reinterpret_cast<const uint8_t*>(lost.data()), rows, recent, out);
+  });
+}
+
+Array<double> times(const LinearSolver& solver, const Array<double>& x, const Array<int>& rows) {
+  const std::vector<int> chosen(rows.data(), rows.data() + rows.size());
+  const auto run = [&](size_t count, double* out) { solver.times(x.data(), count, chosen, out); };
+  return solved(solver, x, run, chosen.size());
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
@@ -212,9 +255,18 @@ PYBIND11_MODULE(_native, module) {
       .def("push", push)
       .def("finish", finish);
 
+  py::class_<Runtime>(module, "Runtime").def(py::init<int, size_t>());
+  py::class_<Factors>(module, "Factors").def(py::init());
+  py::class_<LinearSolver>(module, "LinearSolver")
+      .def(py::init(&linear_solver), py::keep_alive<1, 5>())
+      .def("fill", fill)
+      .def("variances", variances)
+      .def("times", times);
+
   module.def("refuse_non_finite", refuse_non_finite);
   module.def("prepare_for_hat", prepare);
   module.def("available_cpus", available_cpus);
+  module.def("cpu_quota", cpu_quota);
   module.def("measure_peak_flops", measure_peak_flops, py::call_guard<py::gil_scoped_release>());
   module.def("has_bfloat16", [] { return chosen_isa().bfloat16 != nullptr; });
   module.def("supported_isas", [] {

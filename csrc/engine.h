@@ -10,7 +10,7 @@
 
 namespace shmfast {
 
-// In each of these, zero threads means one for each CPU that the caller may run on.
+// In each of these, zero threads means one for each CPU that the caller may use.
 class TFGFormerEngine {
  public:
   // `sizes` are from tfgformer_sizes, which checks them.

@@ -12,9 +12,10 @@
 
 namespace shmfast {
 
-#define SHMFAST_DECLARE(name) \
-  namespace name {            \
-  extern const Target target; \
+#define SHMFAST_DECLARE(name)                \
+  namespace name {                           \
+  extern const Target target;                \
+  extern const LinearKernels linear_kernels; \
   }
 SHMFAST_DECLARE(avx512)
 SHMFAST_DECLARE(paired512)
@@ -59,19 +60,22 @@ std::vector<Isa> supported_isas() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl")) {
       const bool paired = is_zen5();
-      if (paired) isas.push_back({"avx512", &paired512::target, bfloat16_if_supported()});
-      isas.push_back(
-          {paired ? "avx512_unpaired" : "avx512", &avx512::target, bfloat16_if_supported()});
+      if (paired)
+        isas.push_back(
+            {"avx512", &paired512::target, &avx512::linear_kernels, bfloat16_if_supported()});
+      isas.push_back({paired ? "avx512_unpaired" : "avx512", &avx512::target,
+                      &avx512::linear_kernels, bfloat16_if_supported()});
     }
-    isas.push_back({"avx2", &avx2::target});
+    isas.push_back({"avx2", &avx2::target, &avx2::linear_kernels});
   }
-  isas.push_back({"baseline", &baseline::target});
+  isas.push_back({"baseline", &baseline::target, &baseline::linear_kernels});
 #else
-  isas.push_back({"neon", &neon::target, bfloat16_if_supported()});
+  isas.push_back({"neon", &neon::target, &neon::linear_kernels, bfloat16_if_supported()});
 #endif
 #ifdef SHMFAST_HAS_EMULATED512
-  isas.push_back({"emulated512", &emulated512::target, &emulated_bfloat16::target});
-  isas.push_back({"emulated_paired512", &emulated_paired512::target});
+  isas.push_back({"emulated512", &emulated512::target, &emulated512::linear_kernels,
+                  &emulated_bfloat16::target});
+  isas.push_back({"emulated_paired512", &emulated_paired512::target, &emulated512::linear_kernels});
 #endif
   return isas;
 }
@@ -79,7 +83,7 @@ std::vector<Isa> supported_isas() {
 Isa chosen_isa(Precision precision) {
   if (precision == Precision::kBfloat16) {
     const Isa isa = chosen_isa();
-    if (isa.bfloat16) return {isa.name, isa.bfloat16, isa.bfloat16};
+    if (isa.bfloat16) return {isa.name, isa.bfloat16, isa.linear, isa.bfloat16};
     throw std::invalid_argument(std::string("this CPU has no bfloat16 with ") + isa.name);
   }
   const std::vector<Isa> isas = supported_isas();

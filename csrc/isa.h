@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "linear/kernels.h"
 #include "networks/target.h"
 
 namespace shmfast {
@@ -12,6 +13,7 @@ enum class Precision { kFloat32, kBfloat16 };
 struct Isa {
   const char* name;
   const Target* target;
+  const LinearKernels* linear;
   const Target* bfloat16 = nullptr;  // where the CPU has its dot products
 };
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/buffer.h"
+#include "runtime/cpus.h"
 #include "runtime/thread_pool.h"
 
 namespace shmfast {
@@ -32,6 +33,10 @@ struct Runtime::Resources {
       threads[i].scratch = buffers.emplace_back(kScratchFloats).data();
       if (i == 0 || one_each) threads[i].workspace = buffers.emplace_back(workspace_floats).data();
     }
+  }
+
+  Team team() {
+    return {threads.size() > 1 ? &pool : nullptr, int(threads.size()), threads.data()};
   }
 
   const int generation = fork_generation();
@@ -88,9 +93,13 @@ Runtime::Call::~Call() {
   }
 }
 
-Team Runtime::Call::team() const {
-  const int size = resources_.threads.size();
-  return {size > 1 ? &resources_.pool : nullptr, size, resources_.threads.data()};
+Team Runtime::Call::team() const { return resources_.team(); }
+
+Runtime::CallOrAlone::CallOrAlone(const Runtime& runtime)
+    : resources_(runtime.resources()), lock_(resources_.mutex, std::try_to_lock) {}
+
+Team Runtime::CallOrAlone::team() const {
+  return lock_ ? resources_.team() : Team{nullptr, 1, &alone_};
 }
 
 }  // namespace shmfast

@@ -18,7 +18,7 @@ class Runtime {
   struct Resources;
 
  public:
-  // Zero threads means one for each CPU that this thread may run on.
+  // Zero threads means available_cpus().
   Runtime(int threads, size_t workspace_floats);
   ~Runtime();
 
@@ -37,6 +37,20 @@ class Runtime {
     Resources& resources_;
     std::lock_guard<std::mutex> lock_;
     Profile* profile_;
+    FlushDenormals flush_;
+  };
+
+  // For work that needs none of the runtime's memory: its threads if they are free, and else the
+  // caller's alone.
+  class CallOrAlone {
+   public:
+    explicit CallOrAlone(const Runtime& runtime);
+    Team team() const;
+
+   private:
+    Resources& resources_;
+    std::unique_lock<std::mutex> lock_;
+    mutable ThreadState alone_{};
     FlushDenormals flush_;
   };
 

@@ -1,11 +1,6 @@
 #include "runtime/thread_pool.h"
 
-#include <algorithm>
 #include <chrono>
-
-#ifdef __linux__
-#include <sched.h>
-#endif
 
 #include "runtime/flush_denormals.h"
 
@@ -35,14 +30,6 @@ bool spin_until(Condition ready) {
 }
 
 }  // namespace
-
-int available_cpus() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(1u, std::thread::hardware_concurrency());
-}
 
 ThreadPool::ThreadPool(int threads) : shares_(threads) {
   try {

@@ -10,9 +10,6 @@
 
 namespace shmfast {
 
-// The number of CPUs in the calling thread's affinity mask.
-int available_cpus();
-
 // The caller of run() is thread 0, and one caller may be inside at a time. Workers inherit its
 // creator's affinity, spin for a moment between loops, and then sleep.
 class ThreadPool {

@@ -1,14 +1,17 @@
 // Runs cases that tests/csrc/test_native.py wrote, on every instruction set and with no Python, so
 // that the engine can be built with sanitizers or for another CPU. Prints one line for each run.
+#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <functional>
+#include <numeric>
 #include <thread>
 
 #include "engine.h"
+#include "linear/solver.h"
 #include "signal/hat_preparation.h"
 #include "signal/overlap_filler.h"
 
@@ -80,8 +83,40 @@ void fill_and_prepare(const std::vector<float>& x) {
   }
 }
 
+constexpr int kThreads = 3;
+
+// The result is the filled window, its variances, and Q times the filled window.
+void run_linear(const char* path, const char* isa, const Arrays& arrays) {
+  std::map<std::string, std::vector<double>> given;
+  for (const auto& [name, values] : arrays) given[name].assign(values.begin(), values.end());
+  const std::vector<double>& x = given.at("x");
+  const int channels = given.at("shape")[0], order = given.at("shape")[1];
+  const size_t size = x.size(), rows = size / channels;
+  const shmfast::Runtime runtime(kThreads, 0);
+  const shmfast::LinearSolver solver(
+      {channels, order, given["stencil"].data(), given["head"].data(), given["tail"].data()},
+      runtime);
+  std::vector<uint8_t> lost;
+  for (double sample : x) lost.push_back(std::isnan(sample));
+  std::vector<int> every_row(rows);
+  std::iota(every_row.begin(), every_row.end(), 0);
+
+  report(path, isa, shmfast::Precision::kFloat32, arrays, [&](float* y) {
+    shmfast::Factors recent;
+    std::vector<double> result(3 * size);
+    for (size_t end : {size_t(order), rows / 2, rows}) {  // each takes over the last one's memory
+      const std::vector<double> noise(std::count(&lost[0], &lost[0] + end * channels, 1), 1);
+      solver.fill(x.data(), end, noise.data(), noise.size(), recent, result.data());
+    }
+    solver.variances(lost.data(), rows, recent, &result[size]);
+    solver.fill(x.data(), 1, nullptr, 0, recent, result.data());
+    solver.fill(x.data(), rows, nullptr, 0, recent, result.data());
+    solver.times(result.data(), rows, every_row, &result[2 * size]);
+    std::copy(result.begin(), result.end(), y);
+  });
+}
+
 void run_case(const char* path, const Arrays& arrays, shmfast::Precision precision) {
-  constexpr int kThreads = 3;
   shmfast::FoldedWeights weights;
   for (const auto& [name, values] : arrays) weights[name] = {values.data(), values.size()};
   const std::vector<float>& x = arrays.at("x");
@@ -118,6 +153,10 @@ int main(int count, char** paths) {
     const Arrays arrays = read_case(paths[i]);
     for (const shmfast::Isa& isa : shmfast::supported_isas()) {
       setenv("SHMFAST_ISA", isa.name, 1);
+      if (arrays.count("stencil")) {
+        run_linear(paths[i], isa.name, arrays);
+        continue;
+      }
       run_case(paths[i], arrays, shmfast::Precision::kFloat32);
       if (isa.bfloat16) run_case(paths[i], arrays, shmfast::Precision::kBfloat16);
     }

@@ -9,6 +9,7 @@ import pytest
 
 from shmfast.engines.backends.cpu import CpuRunner, native_sizes
 from shmfast.export import native
+from shmfast.models.linear.solver import parts_of_q
 from shmfast.models.metadata import Metadata
 from shmfast.models.model import Model
 from shmfast.models.self_test import SelfTest
@@ -19,6 +20,7 @@ from shmfast.networks.weights import Network
 from conformance import CASES, SMALL_CASES, TOLERANCES, HATCase, TFGFormerCase
 from helpers import exactly
 from native_builds import CORE_2, CORTEX_A72, NEWEST_ARM, build, on_x86
+from solver_helpers import dense_solve, inverse_covariance, random_whitening
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("native")]
 
@@ -47,6 +49,26 @@ def write_case(case, path):
     if mask:
         arrays["x"] = np.where(mask[0], x, np.nan)
         arrays["sizes"] = np.array(native_sizes(case.network().architecture))
+    return write_arrays(arrays, path)
+
+
+def write_linear_case(path):
+    """A chain that is eliminated from both ends, and then scattered samples."""
+    rng, channels, order, rows = np.random.default_rng(0), 13, 6, 80
+    whitening = random_whitening(channels, order, rng)
+    lost = rng.random((rows, channels)) < np.repeat([0.9, 0, 0.1], [45, 7, 28])[:, None]
+    x = np.where(lost, np.nan, rng.standard_normal(lost.shape))
+    filled, variances = x.copy(), np.zeros(x.shape)
+    filled[lost], covariance = dense_solve(whitening, x)
+    variances[lost] = covariance.diagonal()
+    product = inverse_covariance(whitening, channels, rows) @ filled.ravel()
+    arrays = dict(zip(["stencil", "head", "tail"], parts_of_q(whitening, channels), strict=True))
+    expected = np.concatenate([filled, variances, product], axis=None)
+    arrays |= {"shape": np.array([channels, order]), "x": x, "expected": expected}
+    return write_arrays(arrays, path)
+
+
+def write_arrays(arrays, path):
     path.write_bytes(
         b"".join(f"{k} {v.size}\n".encode() + v.astype("f4").tobytes() for k, v in arrays.items())
     )
@@ -57,7 +79,8 @@ def write_case(case, path):
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cases")
     cases = SMALL_CASES + EDGES + FAMILY
-    return {case.name: write_case(case, folder / case.name) for case in cases}
+    written = {case.name: write_case(case, folder / case.name) for case in cases}
+    return written | {"linear": write_linear_case(folder / "linear")}
 
 
 def run(command, files, **environment):
@@ -70,7 +93,7 @@ def run(command, files, **environment):
     assert {row[0] for row in rows} == set(map(str, files))
     for path, isa, precision, error, allocations in rows:
         assert float(error) < TOLERANCES[precision], (path, isa, precision)
-        assert allocations == "0", (path, isa)
+        assert allocations == "0" or path.endswith("linear"), (path, isa)
     return {isa + " in bfloat16" * (precision == "bfloat16") for _, isa, precision, *_ in rows}
 
 
@@ -82,13 +105,13 @@ def test_address_and_undefined_behaviour_sanitizers(files):
 def test_thread_sanitizer(files):
     program = build("thread")
     # The sanitizer's memory map does not fit beside a fully randomised one.
-    cases = [files["odd"], files["ragged"], files["one_segment"]]
+    cases = [files["odd"], files["ragged"], files["one_segment"], files["linear"]]
     run(["setarch", "-R", program], cases, RUN_CONCURRENTLY="1")
 
 
 @on_x86
 def test_neon_on_an_emulated_cortex_a72(files):
-    small = [files[case.name] for case in SMALL_CASES + FAMILY[:2]]
+    small = [files[case.name] for case in SMALL_CASES + FAMILY[:2]] + [files["linear"]]
     assert run([*CORTEX_A72, build("arm64")], small) == {"neon"}
 
 
@@ -100,7 +123,8 @@ def test_arms_bfloat16_instructions_in_an_emulator(files):
 
 @on_x86
 def test_an_emulated_x86_without_avx(files):
-    assert run([*CORE_2, build("release")], [files["odd"], files["one_segment"]]) == {"baseline"}
+    cases = [files["odd"], files["one_segment"], files["linear"]]
+    assert run([*CORE_2, build("release")], cases) == {"baseline"}
 
 
 def about_kernels(isa, *command):
@@ -136,9 +160,10 @@ def test_matmuls_keep_their_sums_in_registers(isa):
 
 
 @on_x86
-@pytest.mark.parametrize("isa", WIDE_SETS)
-def test_wide_kernels_share_no_function_with_other_sets(isa):
-    symbols = about_kernels(isa, "nm", "--defined-only", "--extern-only")
+@pytest.mark.parametrize("kernels", [*WIDE_SETS, "linear_avx2", "linear_avx512"])
+def test_wide_kernels_share_no_function_with_other_sets(kernels):
+    symbols = about_kernels(kernels, "nm", "--defined-only", "--extern-only")
+    isa = kernels.removeprefix("linear_")
     assert symbols
     assert [line for line in symbols.splitlines() if f"{len(isa)}{isa}" not in line] == []
 

@@ -10,7 +10,6 @@ from benchmarks.structures import earthquake, modes
 from shmfast import Recording, repair
 from shmfast.models.linear import fit_linear, regression
 from shmfast.models.linear.one_thread import one_thread
-from shmfast.models.linear.solver import Solver
 from shmfast.recordings import loss_patterns
 from shmfast.recordings.samples import interpolated
 
@@ -46,41 +45,6 @@ def plain():
 @pytest.fixture(scope="module")
 def linear():
     return fit_linear(Recording(PALISADEN[8000:]))
-
-
-@settings(max_examples=30)
-@given(
-    channels=st.integers(1, 5),
-    order=st.integers(1, 9),
-    extra=st.integers(0, 90),
-    share=st.floats(0.05, 0.95),
-    seed=st.integers(0, 99),
-)
-def test_the_block_solver_equals_a_dense_one(channels, order, extra, share, seed):
-    rng, state, rows = np.random.default_rng(seed), order * channels, order + extra
-    whitening = np.eye(state + channels) + np.tril(rng.normal(0, 0.1, (state + channels,) * 2))
-    residuals = np.zeros((rows * channels,) * 2)
-    residuals[:state, :state] = whitening[:state, :state]
-    for start in range(state, rows * channels, channels):
-        residuals[start : start + channels, start - state : start + channels] = whitening[state:]
-    x, lost = rng.standard_normal(rows * channels), rng.random(rows * channels) < share
-    q = residuals.T @ residuals + 1e-3 * np.eye(len(x))
-    expected = np.linalg.solve(q[lost][:, lost], -q[lost][:, ~lost] @ x[~lost])
-    filled = Solver(whitening, channels).fill(without(x, lost).reshape(rows, channels))
-    np.testing.assert_allclose(filled.ravel()[lost], expected, atol=1e-9)
-
-
-def test_variances_and_draws_are_those_of_the_dense_solution():
-    rng = np.random.default_rng(0)
-    solver = Solver(np.eye(12) + np.tril(rng.normal(0, 0.2, (12, 12))), 3)
-    lost = rng.random((90, 3)) < 0.6
-    units = np.eye(lost.size).reshape(-1, *lost.shape)
-    q = np.array([solver._times(unit, np.arange(90))[lost] for unit in units[lost.ravel()]])
-    expected = np.linalg.inv(q + 1e-3 * np.eye(len(q))).diagonal()
-    np.testing.assert_allclose(solver.variances(lost)[lost], expected)
-    recent = {}
-    draws = [solver.fill(without(0, lost), recent, rng)[lost] for _ in range(400)]
-    np.testing.assert_allclose(np.var(draws, axis=0), expected, rtol=0.3)
 
 
 def test_lagged_products_equal_their_definition():

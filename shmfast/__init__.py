@@ -2,7 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from shmfast.base.errors import BackendUnavailableError, ModelFileError, SelfCheckError, needs_extra
+from shmfast.base.errors import (
+    BackendUnavailableError,
+    ModelFileError,
+    ModelMismatchError,
+    SelfCheckError,
+    needs_extra,
+)
 from shmfast.base.version import __version__ as __version__
 from shmfast.diagnosis import Verdict, diagnose, mark_faulty
 from shmfast.engines.api import compile, load, save
@@ -29,6 +35,7 @@ __all__ = [
     "Engine",
     "LinearModel",
     "ModelFileError",
+    "ModelMismatchError",
     "Recording",
     "Repaired",
     "Scaling",

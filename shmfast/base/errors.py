@@ -8,6 +8,10 @@ class ModelFileError(ValueError):
     """A file is not a whole shmfast model."""
 
 
+class ModelMismatchError(ValueError):
+    """A signal's channels do not move together as its model says that they should."""
+
+
 class SelfCheckError(RuntimeError):
     """An engine did not give the result of the network that it was made from."""
 

@@ -125,7 +125,9 @@ def _clipping(x: Doubles, dropouts: Mask, quantity: str) -> Finding | None:
             marks |= x == (rail if side is kept else -rail)
     if len(runs(marks)[0]) < _CLIPPED_PEAKS or _tone_share(x) > _PURE_TONE:
         return None
-    return Finding("square", f"{_percent(marks.mean())} of the samples are clipped", marks)
+    # Where most peaks are gone, what lies between them is of no use either.
+    reason = f"{_percent(marks.mean())} of the samples are clipped"
+    return Finding("square", reason, marks if marks.mean() < 0.25 else None)
 
 
 def _dropouts(x: Doubles, dropouts: Mask, rate: float) -> Finding | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
@@ -125,8 +126,11 @@ def _without_heading(
 ) -> tuple[list[str] | None, Cells]:
     """The channels' names, if they stand above the labels and below any titles; and the labels."""
     header = None
-    while rows and {is_class(_key(cell)) for cell in rows[0] if cell} == {False}:
-        header, rows = rows[0], rows[1:]
+    # An empty row is an hour with no labels, unless a title or the names follow it.
+    while (top := next((n for n, row in enumerate(rows) if any(row)), None)) is not None:
+        if any(is_class(_key(cell)) for cell in rows[top] if cell):
+            break
+        header, rows = rows[top], rows[top + 1 :]
     if not header or not rows:
         return None, rows
     width = len(header) - (header[-1] == "")  # a separator may end each line
@@ -139,4 +143,4 @@ def _key(cell: str) -> str:
     try:
         return f"{float(cell):g}"
     except ValueError:
-        return cell.casefold()
+        return unicodedata.normalize("NFKC", cell).casefold()

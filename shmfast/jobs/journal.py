@@ -12,6 +12,7 @@ import numpy as np
 
 from shmfast.base.files import naming_path
 from shmfast.jobs.repair_file import Outcome
+from shmfast.recordings.recording import same_rate
 from shmfast.recordings.samples import Mask, chunks, in_blocks, mean, median
 
 _LEVEL_ROWS = 1024
@@ -37,6 +38,22 @@ class Entry:
     rate: float | None = None
     # By channel: the size of its motion, or None if nothing was measured.
     levels: dict[str, float | None] = field(default_factory=dict)
+    # The stamps of the files that its dead channels were to be filled from.
+    neighbours: list[str] = field(default_factory=list)
+
+    @property
+    def dead(self) -> list[str]:
+        return [name for name, level in self.levels.items() if level is None]
+
+    def can_teach(self, other: Entry, channel: str) -> bool:
+        alike = self.levels.keys() == other.levels.keys() and bool(self.rate) == bool(other.rate)
+        return (
+            alike
+            and same_rate(self.rate or 1, other.rate or 1)
+            and bool(self.levels[channel])
+            and 2 * (self.filled[channel] + self.lost[channel]) < self.rows
+            and channel not in (self.faults or {})
+        )
 
     def line(self) -> str:
         if self.error:
@@ -67,7 +84,9 @@ def entry_of(name: str, stamp: str, outcome: Outcome, diagnosing: bool) -> Entry
         blocks = in_blocks(np.where(after.filled[rows], np.nan, after.data[rows]), _LEVEL_ROWS)
         powers.append(mean((blocks - mean(blocks, axis=1)[:, None]) ** 2, axis=1))
     levels = [x if np.isfinite(x) else None for x in np.sqrt(median(np.vstack(powers))).tolist()]
-    reasons = [line for line in after.summary() if " lost" in line and not line.startswith(" ")]
+    for part in after.unfilled:
+        if part.channel and part.stop - part.start == len(after.data):
+            levels[after.names().index(part.channel)] = None  # it may hold a marker throughout
     return Entry(
         name,
         stamp=stamp,
@@ -77,7 +96,7 @@ def entry_of(name: str, stamp: str, outcome: Outcome, diagnosing: bool) -> Entry
         lost=by_channel(np.isnan(after.data)),
         expected_error={name: error.relative for name, error in after.expected_error.items()},
         faults=faults if diagnosing else None,
-        notes=[*outcome.notes, *reasons],
+        notes=[*outcome.notes, *after.troubles()],
         start=str(after.start) if isinstance(after.start, np.datetime64) else None,
         utc=after.utc,
         rate=after.rate,

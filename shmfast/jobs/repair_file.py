@@ -15,6 +15,7 @@ from shmfast.diagnosis import Verdict, diagnose, mark_faulty, reason_to_refuse
 from shmfast.diagnosis.verdicts import hat_engine
 from shmfast.engines import api
 from shmfast.engines.engine import Engine
+from shmfast.jobs.neighbours import repair_from_neighbours
 from shmfast.jobs.reading import read_joined
 from shmfast.models.repair_model import RepairModel
 from shmfast.recordings import formats
@@ -71,15 +72,23 @@ class Repairer:
             self.model = api.load(job.model, job.backend, job.precision, job.threads)
         self.hat: Engine | None = hat_engine(job.hat, job.threads) if job.hat else None
 
-    def run(self, inputs: Sequence[PathLike], output: PathLike, diagnosing: bool) -> Outcome:
+    def run(
+        self,
+        inputs: Sequence[PathLike],
+        output: PathLike,
+        diagnosing: bool,
+        *,
+        neighbours: Sequence[PathLike] = (),
+    ) -> Outcome:
+        """`neighbours` are other files of the structure, to learn a dead channel from."""
         before = read_joined(inputs, self.job.reading)
         if before.rate is None and self.model:
             before.rate = self.model.metadata.rate
         verdicts, notes = self._diagnose(before) if diagnosing or self.job.faults else ([], [])
         marked = mark_faulty(before, verdicts, self.job.faults) if self.job.faults else None
 
-        options = self.job.max_gap, self.job.fill, self.job.seed, self.job.reading.keep_flat
-        after, seconds = timed(repair, marked.recording if marked else before, self.model, *options)
+        damaged = marked.recording if marked else before
+        after, seconds = timed(self._fill, damaged, neighbours, notes)
         if marked:
             kept = _put_back(before, after, {verdict.channel for verdict in marked.removed})
             replaced = [verdict for verdict in marked.removed if verdict.channel not in kept]
@@ -87,10 +96,26 @@ class Repairer:
         formats.write(after, output)
         return Outcome(before, after, verdicts, notes, seconds)
 
+    def _fill(
+        self, recording: Recording, neighbours: Sequence[PathLike], notes: list[str]
+    ) -> Repaired:
+        def fill(model: RepairModel | None) -> Repaired:
+            job = self.job
+            return repair(recording, model, job.max_gap, job.fill, job.seed, job.reading.keep_flat)
+
+        if neighbours:
+            try:
+                others = [read_joined([path], self.job.reading) for path in neighbours]
+                return repair_from_neighbours(recording, others, fill)
+            except (ValueError, OSError) as error:
+                notes.append(f"its neighbours could not teach its dead channels: {error}")
+        return fill(self.model)
+
     def _diagnose(self, recording: Recording) -> tuple[list[Verdict], list[str]]:
         if not (reason := reason_to_refuse(recording)):
             hat = self.hat or hat_engine(None, self.job.threads)
-            return diagnose(recording, hat, locate=True, keep_flat=self.job.reading.keep_flat), []
+            keep_flat = self.job.reading.keep_flat
+            return diagnose(recording, hat, True, reference=self.model, keep_flat=keep_flat), []
         if self.job.faults:
             raise ValueError(f"--replace-faulty cannot be used: {reason}")
         return [], [f"faults were not looked for: {reason}"]

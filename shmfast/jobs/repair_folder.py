@@ -12,8 +12,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from shmfast.base.errors import needs_extra
 from shmfast.base.files import lock, remove_leftovers
@@ -24,6 +27,7 @@ from shmfast.recordings.formats import sources
 from shmfast.recordings.formats.sources import JOURNAL
 
 _CONNECT_SECONDS = 10
+_NEIGHBOURS = 2  # files, for each dead channel
 
 
 class _Task(NamedTuple):
@@ -34,6 +38,7 @@ class _Task(NamedTuple):
     target: Path
     stamp: str
     diagnosing: bool
+    neighbours: tuple[tuple[Path, str], ...] = ()  # files to learn a dead channel from, with stamps
 
 
 class Archive:
@@ -81,15 +86,44 @@ class Archive:
             left = [task for task in self.tasks if task.name not in self.entries]
             for folder in {task.target.parent for task in self.tasks}:
                 remove_leftovers(folder)
-            # A kill between an output and its entry must not leave an older entry standing.
-            earlier = read_journal(self.journal)
-            stale = [task.name for task in left if task.name in earlier]
-            append(self.journal, [Entry(name, "not finished") for name in stale])
-            for entry in _on_cluster(left, scheduler) if scheduler and left else _here(left):
-                append(self.journal, [entry])
-                self.entries[entry.name] = entry
-                told(entry)
+            self._work(left, scheduler, told)
+            # Only now is it known in which files a dead channel is alive.
+            self._work(list(self._with_neighbours()), scheduler, told)
         return [self.entries[task.name] for task in self.tasks]
+
+    def _work(
+        self, tasks: Sequence[_Task], scheduler: str | None, told: Callable[[Entry], None]
+    ) -> None:
+        # A kill between an output and its entry must not leave an older entry standing.
+        earlier = read_journal(self.journal)
+        append(self.journal, [Entry(t.name, "not finished") for t in tasks if t.name in earlier])
+        for entry in _on_cluster(tasks, scheduler) if scheduler and tasks else _here(tasks):
+            append(self.journal, [entry])
+            self.entries[entry.name] = entry
+            told(entry)
+
+    def _with_neighbours(self) -> Iterator[_Task]:
+        """The files with a dead channel, each with the nearest ones in which that is sound."""
+        done = [t for t in self.tasks if not (t.job.model or self.entries[t.name].error)]
+        if all(self.entries[task.name].start for task in done):
+            done.sort(key=lambda task: np.datetime64(self.entries[task.name].start))
+        entries = [self.entries[task.name] for task in done]
+        alive = {
+            name: np.flatnonzero([bool(entry.levels.get(name)) for entry in entries])
+            for name in {name for entry in entries for name in entry.dead}
+        }
+        for place, (task, entry) in enumerate(zip(done, entries, strict=True)):
+            chosen: set[int] = set()
+            for name in entry.dead if len(entry.dead) < len(entry.levels) else ():
+                nearest = alive[name][np.argsort(abs(alive[name] - place), kind="stable")].tolist()
+                chosen.update(
+                    islice((n for n in nearest if entries[n].can_teach(entry, name)), _NEIGHBOURS)
+                )
+            neighbours = tuple(
+                (done[n].source, f"{done[n].name} {done[n].stamp}") for n in sorted(chosen)
+            )
+            if [stamp for _, stamp in neighbours] != entry.neighbours:
+                yield task._replace(neighbours=neighbours)
 
     def _finished(self) -> dict[str, Entry]:
         earlier = read_journal(self.journal)
@@ -152,8 +186,12 @@ def _repair(task: _Task) -> Entry:
     try:
         task.target.parent.mkdir(parents=True, exist_ok=True)
         repairer = _repairer(task.job, task.models)
-        outcome = repairer.run([task.source], task.target, task.diagnosing)
-        return entry_of(task.name, task.stamp, outcome, task.diagnosing)
+        neighbours = dict(task.neighbours)
+        outcome = repairer.run(
+            [task.source], task.target, task.diagnosing, neighbours=[*neighbours]
+        )
+        entry = entry_of(task.name, task.stamp, outcome, task.diagnosing)
+        return replace(entry, neighbours=[*neighbours.values()])
     except Exception as error:  # whatever one file does, the others are finished
         return _failure(task, error)
 

@@ -95,7 +95,7 @@ class CrossSpectra:
         overlaps[0] /= 2
         turns = overlaps * np.exp(-2j * np.pi * np.outer(_ALL, np.arange(SEGMENT)) / SEGMENT)
         halves = [np.tensordot(turns, lagged[:, g, g], 1) for g in _groups(lagged.shape[1])]
-        matrices = [half + half.conj().swapaxes(1, 2) for half in halves]
+        matrices = [_possible(half + half.conj().swapaxes(1, 2)) for half in halves]
         return cls._of(1, matrices, np.full(lagged.shape[1], np.nan))
 
     @classmethod
@@ -180,9 +180,14 @@ def _measured(signals: Sequence[Samples], step: int) -> list[Complexes] | None:
 
 
 def _as_if_whole(products: Complexes, shared: Doubles, own: Doubles) -> Complexes:
-    """Undoes `Segments.expected`, and keeps the result a possible spectrum."""
+    """Undoes `Segments.expected`."""
     spread = products.real.mean(axis=0) * own / np.maximum(shared + own, 1e-9)
-    scaled, scales = _over_scales((products - spread) / np.maximum(shared, 1e-9))
+    return _possible((products - spread) / np.maximum(shared, 1e-9))
+
+
+def _possible(matrix: Complexes) -> Complexes:
+    """The nearest in which no mixture of the channels has a negative power."""
+    scaled, scales = _over_scales(matrix)
     values, vectors = np.linalg.eigh(scaled)
     possible = (vectors * np.maximum(values, 0)[:, None]) @ vectors.conj().swapaxes(1, 2)
     return np.asarray(possible * np.outer(scales, scales))

@@ -124,7 +124,10 @@ class Metadata:
         if sensors is None:
             return self
         known = sensors, self.channels, self.units, self.rate, "the model"
-        signals = [without_dropouts(r.data)[:, r.aligned_columns(*known)] for r in recordings]
+        signals = []
+        for recording in recordings:
+            data, columns = without_dropouts(recording.data), recording.aligned_columns(*known)
+            signals.append(data if columns == sorted(columns) else data[:, columns])
         return replace(self, spectra=CrossSpectra.learn(signals) or self.spectra)
 
     def columns_in(self, recording: Recording, count: int) -> list[int]:

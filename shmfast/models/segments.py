@@ -45,7 +45,9 @@ class Segments:
         usual = np.sort(power, axis=0)[count * 2 // 3]
         relative = power[:, usual > 0] / usual[usual > 0] if usual.any() else np.ones((count, 1))
         # The hush before an earthquake holds only noise, and must stay small beside it.
-        shaking = np.sort(relative)[:, (relative.shape[1] - 1) // 2].mean()
+        # A glitch in every channel takes up two segments, and is no earthquake.
+        common = np.sort(np.sort(relative)[:, (relative.shape[1] - 1) // 2])
+        shaking = common[: max(count - 2, 1)].mean()
         weights = np.sqrt(np.minimum(shaking / (relative.mean(axis=1) + 1e-30), 1))
         spectra = (parts[: len(bins)] + 1j * parts[len(bins) :]).reshape(len(bins), count, -1)
         self.bins = bins

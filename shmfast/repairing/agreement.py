@@ -9,7 +9,7 @@ import numpy as np
 
 from shmfast.models.cross_spectra import NOISE_FLOOR, Group, diagonal, precision
 from shmfast.models.segments import SEGMENT, STRIDE, Complexes, Segments
-from shmfast.recordings.samples import Doubles, Indices, Mask, run_lengths
+from shmfast.recordings.samples import Doubles, Indices, Mask, in_blocks, median, run_lengths
 
 # A channel with less of the stretch than this, or a gap over this share of it, counts as lost.
 _LEAST_MEASURED, _LONGEST_GAP = 0.4, 0.25
@@ -19,6 +19,7 @@ _PREDICTABLE = 0.5
 _TIMES, _SLACK, _GAIN = 3.0, 0.03, 1.3
 # A fault that begins or ends changes the residuals by this factor.
 _CHANGE = 3.0
+_GLITCH = 20.0
 _UPSAMPLING = 8  # lags are found to this fraction of a row
 _TINY = 1e-30
 
@@ -92,20 +93,23 @@ class Predictor:
         power = (weights * np.abs(spectra) ** 2).sum(axis=0)
         left /= (self._weights * self._left).sum(axis=0) + _TINY
         power /= (self._weights * self._power).sum(axis=0) + _TINY
-        return (left @ self.used + _TINY) / (np.median(power[:, self.used], axis=1) + _TINY)
+        return (left @ self.used + _TINY) / (median(power[:, self.used].T) + _TINY)
 
 
 class Stretch:
     """Rows of one group of channels, with NaN where lost."""
 
     def __init__(self, rows: Doubles, group: Group) -> None:
-        self._rows, self._group = group.scaled(rows), group
+        self._rows, self._group = _without_glitches(group.scaled(rows)), group
         self._segments = Segments(self._rows, group.bins)
         self._shifted: dict[bytes, Segments] = {bytes(8 * rows.shape[1]): self._segments}
+        self._predictors: dict[frozenset[int], Predictor] = {}
         self._agreements: dict[frozenset[tuple[int, Fault]], Agreement] = {}
         lost = np.isnan(self._rows)
         self._measured = 1 - lost.mean(axis=0)
-        unbroken = run_lengths(lost).max(axis=0) <= _LONGEST_GAP * len(rows)
+        unbroken = self._measured > 1 - _LONGEST_GAP
+        if not unbroken.all():
+            unbroken = run_lengths(lost).max(axis=0) <= _LONGEST_GAP * len(rows)
         # What rounding leaves of a constant is no signal.
         varies = self._segments.powers() > 1e-12
         self.live: Mask = (self._measured > _LEAST_MEASURED) & unbroken & varies
@@ -114,14 +118,23 @@ class Stretch:
     def agreement(self, faults: Faults) -> Agreement:
         """With those faults undone, and without the channels that follow no other."""
         if (key := frozenset(faults.items())) not in self._agreements:
-            products, expected, used = self._corrected(faults)
-            self._agreements[key] = Predictor(expected, used).agreement(products)
+            if any(fault.gain for fault in faults.values()):
+                products, expected, used = self._corrected(faults)
+                self._agreements[key] = Predictor(expected, used).agreement(products)
+            else:
+                self._agreements[key] = self.predictor(faults).agreement(self._segments.products)
         return self._agreements[key]
 
     def predictor(self, without: Iterable[int] = ()) -> Predictor:
-        used = self.live.copy()
-        used[list(without)] = False
-        return Predictor(self._segments.expected(self._group.matrices), used)
+        if (key := frozenset(without)) not in self._predictors:
+            used = self.live & ~np.isin(np.arange(len(self.live)), list(key))
+            self._predictors[key] = Predictor(self._segments.expected(self._group.matrices), used)
+        return self._predictors[key]
+
+    def misses_briefly(self) -> bool:
+        """Whether a few segments hold most of what the predictions miss."""
+        misses = np.sort(self.predictor().misses(self._segments.spectra))
+        return bool(misses[-len(misses) // 4 :].sum() > 0.55 * misses.sum())
 
     def change(self, without: Collection[int]) -> int | None:
         """The row near which the channels begin or cease to agree, if there is one."""
@@ -209,6 +222,15 @@ def shifted(column: Doubles, lag: int) -> Doubles:
     moved = np.roll(column, lag)
     moved[slice(lag) if lag >= 0 else slice(lag, None)] = np.nan
     return moved
+
+
+def _without_glitches(rows: Doubles) -> Doubles:
+    """Blocks in which a channel is stuck, or it alone is far too loud, count as lost."""
+    blocks = in_blocks(rows, STRIDE)
+    ranges = np.fmax.reduce(blocks, axis=1) - np.fmin.reduce(blocks, axis=1)
+    sizes = ranges / median(np.where(ranges > 0, ranges, np.nan))
+    alone = sizes > _GLITCH * np.fmax(median(sizes.T), 1)[:, None]
+    return np.where(np.repeat(alone | (ranges == 0), STRIDE, axis=0)[: len(rows)], np.nan, rows)
 
 
 def _weights(power: Doubles, left: Doubles) -> Doubles:

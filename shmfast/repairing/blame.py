@@ -20,12 +20,14 @@ _RELIEF = 1.6
 _LEAST_GAIN = 1.25
 # The misfit from which a channel that no correction helps is detached.
 _DETACHED = 0.8
+_DISTURBED = 0.5  # and that up to which a healthy one may only be disturbed
 # What one more fault costs an account, in the logarithm of the power that is left unexplained.
 _PRICE = 0.7
 _MOST_FAULTS, _WITNESSES = 4, 2
 # For each number of faults, so many of the best sets go on, each with its worst channels.
 _BEAM, _SUSPECTS = 3, 6
 _MOST_GUESSES = 16
+_MILD = 3.0  # an excess that a knock near one sensor can cause
 
 
 class Mismatch(NamedTuple):
@@ -47,6 +49,8 @@ def blame(stretch: Stretch, likely: Collection[int] = ()) -> Faults | Mismatch |
         return None
     if first.holds:
         return {}
+    if first.excess.max() < _MILD and stretch.misses_briefly():
+        return None
     most = min(_MOST_FAULTS, live // 2, live - _WITNESSES)
     known = frozenset(channel for channel in likely if stretch.live[channel])
     accounts = list(_accounts(stretch, known)) if 0 < len(known) <= most else []
@@ -57,9 +61,23 @@ def blame(stretch: Stretch, likely: Collection[int] = ()) -> Faults | Mismatch |
     if accounts:
         _, faults, order = min(accounts, key=lambda account: account.cost)
         return Mismatch(order) if order is not None and len(faults) > max(live / 2, 2) else faults
+    worst = np.argsort(-first.excess)[:_SUSPECTS].tolist() if most else []
+    rests = [stretch.agreement(_detached([channel])) for channel in worst]
+    if live > 3 and _wrong_share(first) > 1 / 2 and all(_wrong_share(r) > 1 / 3 for r in rests):
+        return Mismatch(None)
+    return None
+
+
+def _wrong_share(agreement: Agreement) -> float:
     # The sensors' own noise agrees with nothing either, but it is no louder than in the model.
-    wrong = ((first.misfit > _DETACHED) & (first.level > 3))[first.judged]
-    return Mismatch(None) if len(wrong) > 2 and wrong.mean() > 0.5 else None
+    wrong = (agreement.misfit > _DETACHED) & (agreement.level > 3) & agreement.judged
+    return float(wrong.sum() / max(agreement.judged.sum(), 1))
+
+
+def _is_restored(stretch: Stretch, agreement: Agreement) -> bool:
+    """Beside a gross fault, a healthy channel that is disturbed for a while may miss a little."""
+    allowed = np.clip(stretch.agreement({}).excess.max() / 4, 1, _MILD)
+    return bool((agreement.excess < np.where(agreement.misfit < _DISTURBED, allowed, 1)).all())
 
 
 def _reorderings(stretch: Stretch, with_dead: bool) -> Iterator[_Account]:
@@ -89,7 +107,7 @@ def _search(stretch: Stretch, most: int) -> Iterator[_Account]:
         }
         ranked = sorted(larger, key=lambda some: (_surprise(rest(some)), sorted(some)))
         for some in ranked[: 2 * _BEAM]:
-            if rest(some).holds:
+            if _is_restored(stretch, rest(some)):
                 yield from _accounts(stretch, some)
         # Two faults can pass for one, so agreement ends the search only after one more round.
         if not ranked or rest(beam[0]).holds or rest(beam[0]).excess.max() < 2:
@@ -106,23 +124,30 @@ def _accounts(stretch: Stretch, channels: frozenset[int]) -> Iterator[_Account]:
         for channel in sorted(channels):
             if not way[channel].gain:
                 way[channel] = _named(stretch, channel, way)
-    return _priced(stretch, ways)
+    # With half of the channels at fault, each in its own way, any signal could be explained.
+    return _priced(stretch, [way for way in ways if 2 * _causes(way) < stretch.live.sum()])
+
+
+def _causes(faults: Faults) -> int:
+    """A swap counts once."""
+    return len({frozenset((channel, fault.source)) for channel, fault in faults.items()})
 
 
 def _named(stretch: Stretch, channel: int, faults: Faults) -> Fault:
     """The simplest fault that makes a channel agree with the rest."""
-    gain, lag, late_gain = stretch.matches(channel, stretch.agreement(_detached(faults)).used)
+    rest = stretch.agreement(_detached(faults))
+    gain, lag, late_gain = stretch.matches(channel, rest.used)
     choices = [(1.0, Fault("reversed" if gain < 0 else "gain", channel, gain))]
     if abs(lag) > 0.2:
         choices.append((1.2, Fault("clock", channel, late_gain, lag)))
     taken = {fault.source for fault in faults.values()}
     free = [int(dead) for dead in np.flatnonzero(stretch.dead) if dead not in taken]
     choices += [(1.2, Fault("swapped", dead)) for dead in free[:_SUSPECTS]]
-    best, least = faults[channel], np.inf
+    best, least, allowed = faults[channel], np.inf, max(rest.excess.max(), 1)
     for handicap, fault in choices:
         after, source = stretch.agreement({**faults, channel: fault}), fault.source
         misfit = handicap * after.misfit[source]
-        if after.judged[source] and after.excess[source] < 1 and misfit < least:
+        if after.judged[source] and after.excess[source] < allowed and misfit < least:
             best, least = fault, misfit
     return best
 
@@ -135,7 +160,9 @@ def _priced(stretch: Stretch, ways: Iterable[Faults]) -> Iterator[_Account]:
         detached = sum(not fault.gain for fault in faults.values())
         if detached > 1 and after.judged.sum() <= detached:
             continue
-        if after.holds and all(_is_needed(stretch, faults, channel) for channel in faults):
+        if _is_restored(stretch, after) and all(
+            _is_needed(stretch, faults, channel) for channel in faults
+        ):
             unexplained = np.log(after.unexplained[after.used]).sum()
             yield _Account(unexplained + _PRICE * len(faults), faults)
 

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from torch import nn
 
 
+_LEVEL_ROWS = 1024  # enough to see where the channels lie
+
+
 class Block(NamedTuple):
     """Consecutive repaired rows; both arrays are (samples, channels)."""
 
@@ -79,7 +82,7 @@ class BlockRepair:
     def _restart(self) -> None:
         self._filler.restart()
         self._jumps = JumpFinder(self.channels) if self._has_jumps else None
-        self._stale = StaleLevels(self.usual, self._filler.delay)
+        self._stale = StaleLevels(self.usual, min(self._filler.delay, _LEVEL_ROWS))
         # Of the rows that the filler was given, and that are not yet returned:
         self._lost, self._offsets = np.empty((0, self.channels), bool), np.empty((0, self.channels))
         self._ready = np.empty((0, self.channels))  # the first of those, from the filler

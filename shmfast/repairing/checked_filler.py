@@ -8,11 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shmfast.base.errors import ModelMismatchError
 from shmfast.models.cross_spectra import CrossSpectra
 from shmfast.models.repair_model import Filler
 from shmfast.recordings.samples import Doubles, Samples, mean
 from shmfast.repairing.agreement import Faults, shifted
-from shmfast.repairing.watch import Watch
+from shmfast.repairing.repaired import Distrusted, Unfilled
+from shmfast.repairing.watch import Watch, described, explained
+
+_HOPS_TO_REFUSE = 4
+_ENOUGH_SAMPLES = 16
+_SPIKE = 20.0  # median deviations
 
 
 class _Hop(NamedTuple):
@@ -24,46 +30,92 @@ class _Hop(NamedTuple):
 class CheckedFiller:
     """A `Filler` that gives another one the signal with its distrusted channels lost.
 
-    Where the model does not fit at all, nothing is filled.
+    Where the model does not fit at all, nothing is filled. If that is most of the signal so far,
+    and `strict`, it raises. `names` are in the model's order. `keep` limits what is remembered.
     """
 
-    def __init__(self, filler: Filler, spectra: CrossSpectra, keep: int | None = None) -> None:
-        self._filler, self._spectra, self._keep = filler, spectra, keep
-        self.name, self.channels = filler.name, filler.channels
+    def __init__(
+        self,
+        filler: Filler,
+        spectra: CrossSpectra,
+        names: Sequence[str],
+        rate: float | None,
+        strict: bool = True,
+        keep: int | None = None,
+    ) -> None:
+        self._filler, self._spectra, self._names, self._rate = filler, spectra, names, rate
+        self._strict, self._keep = strict, keep
+        self.name, self.channels, self.usual = filler.name, filler.channels, filler.usual
         self.longest_gap, self.trial_rows = filler.longest_gap, filler.trial_rows
-        self.watch = Watch(spectra, keep)  # of the latest signal
-        self.delay = (2 - (-filler.delay // self.watch.hop)) * self.watch.hop
+        self.errors = filler.errors
+        self._forget()
+        self.delay = (2 - (-filler.delay // self._watch.hop)) * self._watch.hop
         self.restart()
+
+    @property
+    def distrusted(self) -> list[Distrusted]:
+        return [
+            Distrusted(start, stop, self._names[c], f.label, described(f, self._names, self._rate))
+            for start, stop, c, f, *_ in self._watch.episodes
+        ]
+
+    @property
+    def mismatch(self) -> str | None:
+        """Why the model does not fit the latest rows, if it does not."""
+        return explained(self._watch.mismatch, self._names) if self._watch.mismatch else None
+
+    def _forget(self) -> None:
+        """What was found in a signal stands until the next one begins."""
+        self._watch = Watch(self._spectra, self._keep)
+        self.unfilled: deque[Unfilled] = deque(maxlen=self._keep)
+        # Over each channel's distrusted samples: their count, the squares of what its own fills
+        # would have missed of them, and the squares of their vibration.
+        self.own_sums = np.zeros((3, self.channels))
 
     def restart(self) -> None:
         self._filler.restart()
         self._waiting = self._ready = np.empty((0, self.channels))
         self._hops: deque[_Hop] = deque()  # those that are inside the filler
-        self._levels = np.zeros(self.channels)
-        self._begun = False
+        self._fits: dict[int, tuple[float, float]] = {}
+        self._position = 0
 
     def preview(self, signal: Samples, columns: Sequence[int]) -> None:
         self._filler.preview(signal, columns)
 
     def push(self, block: Samples) -> Doubles:
         self._waiting = np.concatenate([self._waiting, block], dtype=np.float64)
-        return self._released([self._filler.push(self._checked(2 * self.watch.hop))])
+        return self._released([self._filler.push(self._checked(2 * self._watch.hop))])
 
     def finish(self) -> Doubles:
-        return self._released([self._filler.push(self._checked(1)), self._filler.finish()])
+        last = self._checked(1)
+        self._refuse(1)
+        return self._released([self._filler.push(last), self._filler.finish()])
 
     def _checked(self, needed: int) -> Doubles:
         """The hops that have `needed` rows from their start, without their distrusted channels."""
-        if not self._begun:
-            self.watch, self._begun = Watch(self._spectra, self._keep), True
-        size, trusted = self.watch.hop, [self._waiting[:0]]
+        if not self._position and len(self._waiting):
+            self._forget()
+        size, trusted = self._watch.hop, [self._waiting[:0]]
         while len(self._waiting) >= needed:
-            faults = self.watch.advance(self._waiting[: 2 * size])
+            faults = self._watch.advance(self._waiting[: 2 * size])
             rows, self._waiting = self._waiting[:size].copy(), self._waiting[size:]
-            self._hops.append(_Hop(rows, faults, not self.watch.mismatch))
+            self._hops.append(_Hop(rows, faults, not self._watch.mismatch))
+            if reason := self.mismatch:
+                self._refuse(_HOPS_TO_REFUSE)
+                goes_on = self.unfilled and self.unfilled[-1].stop == self._position
+                start = self.unfilled.pop().start if goes_on else self._position
+                reason = f"what was lost in them is not filled, because {reason}"
+                self.unfilled.append(Unfilled(start, self._position + len(rows), None, reason))
+            self._position += len(rows)
             trusted.append(rows.copy() if faults else rows)
             trusted[-1][:, list(faults)] = np.nan
         return np.concatenate(trusted)
+
+    def _refuse(self, hops: int) -> None:
+        watch = self._watch
+        if self._strict and self._position and watch.mostly_mismatched and watch.mismatched >= hops:
+            assert watch.last_mismatch
+            raise ModelMismatchError(explained(watch.last_mismatch, self._names))
 
     def _released(self, final: list[Doubles]) -> Doubles:
         ready, done = np.concatenate([self._ready, *final]), 0
@@ -80,9 +132,23 @@ class CheckedFiller:
             filled[:] = hop.rows
         elif hop.faults:
             vibration = filled - mean(filled, axis=0)
-            for channel, (_, source, gain, lag) in hop.faults.items():
+            for channel, fault in hop.faults.items():
+                estimate = np.nan_to_num(shifted(vibration[:, fault.source], round(fault.lag)))
                 own = hop.rows[:, channel]
-                estimate = gain * np.nan_to_num(shifted(vibration[:, source], round(lag)))
-                if not np.isnan(level := mean(own - estimate, axis=None)):
-                    self._levels[channel] = level
-                filled[:, channel] = np.where(np.isnan(own), self._levels[channel] + estimate, own)
+                level, gain = self._fitted(channel, own, estimate, fault.gain)
+                filled[:, channel] = np.where(np.isnan(own), level + gain * estimate, own)
+
+    def _fitted(
+        self, channel: int, own: Doubles, estimate: Doubles, gain: float
+    ) -> tuple[float, float]:
+        """The level and gain that turn an estimate into a channel's own samples."""
+        measured = ~np.isnan(own)
+        if measured.sum() >= _ENOUGH_SAMPLES:
+            level, guide = np.median(own[measured]), estimate[measured] - estimate[measured].mean()
+            reach = _SPIKE * np.median(np.abs(own[measured] - level))
+            motion = np.clip(own[measured] - level, -reach, reach)
+            gain = gain and float(motion @ guide / (guide @ guide or 1))
+            missed = motion - gain * estimate[measured]
+            self._fits[channel] = float(level + missed.mean()), gain
+            self.own_sums[:, channel] += len(motion) * np.array([1, missed.var(), motion.var()])
+        return self._fits.get(channel, (self.usual.offsets[channel], gain))

@@ -30,12 +30,13 @@ class Method(NamedTuple):
     unknown: Sequence[int] = ()  # columns that it cannot fill
 
 
-def with_model(data: Samples, filler: Filler, columns: Sequence[int]) -> Method:
+def with_model(data: Samples, filler: Filler, checked: Filler, columns: Sequence[int]) -> Method:
+    """`checked` is `filler` with its check of the channels, which the trials do not need."""
     _, jumps = without_jumps(data)
     fitting = len(data) // filler.trial_rows
     return Method(
         filler.name,
-        lambda samples: BlockRepair(filler, bool(jumps)).fill(samples, columns),
+        lambda samples: BlockRepair(checked, bool(jumps)).fill(samples, columns),
         lambda part, _: BlockRepair(filler, jumps=False).fill(part, columns)[0],
         filler.trial_rows,
         min(16, max(fitting // 8, min(fitting, 4), 1)),

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from shmfast.recordings.recording import Recording
+from shmfast.recordings.recording import Recording, listed
 from shmfast.recordings.samples import Samples
 
-_LISTED = 5
+_LISTED, _LISTED_DISTRUSTED = 5, 10
 # A channel that keeps less of its power than this biases a fatigue count by over 3%.
 _ENOUGH_POWER = 0.98
 
@@ -31,6 +31,16 @@ class Unfilled(NamedTuple):
     reason: str
 
 
+class Distrusted(NamedTuple):
+    """Rows from `start` up to `stop` in which a channel was left out of the others' fills."""
+
+    start: int
+    stop: int
+    channel: str
+    label: str  # reversed, gain, clock, swapped or detached
+    reason: str
+
+
 @dataclass(eq=False, repr=False)
 class Repaired(Recording):
     """A recording after `repair`, with how far to trust it."""
@@ -44,6 +54,8 @@ class Repaired(Recording):
     dropouts: Mapping[str, int] = field(default_factory=dict)
     # By name, the share of the lost samples' power that their fills have.
     power_kept: Mapping[str, float] = field(default_factory=dict)
+    distrusted: Sequence[Distrusted] = ()
+    unchecked: bool = False  # its model has nothing to check the channels against
     _find_sigma: Callable[[], Samples] | None = None
 
     @cached_property
@@ -70,7 +82,26 @@ class Repaired(Recording):
 
     def notes(self) -> list[str]:
         """What a reader of the repaired samples should know."""
-        lines = []
+        return [*self._found(), *self._power()]
+
+    def troubles(self) -> list[str]:
+        """What was wrong with the recording, and what stays lost."""
+        return [*self._found(), *self._still_lost()]
+
+    def _found(self) -> list[str]:
+        lines = [
+            f"channel {channel} is distrusted ({label}) in rows {start + 1:,} to {stop:,}, and "
+            f"left out of the others' fills: {reason}"
+            for start, stop, channel, label, reason in self.distrusted[:_LISTED_DISTRUSTED]
+        ]
+        if rest := self.distrusted[_LISTED_DISTRUSTED:]:
+            names = listed(list(dict.fromkeys(part.channel for part in rest)))
+            lines.append(f"{len(rest):,} more stretches are distrusted, in {names}")
+        if self.unchecked:
+            lines.append(
+                "the channels were not checked against the model, which has no cross-spectra; "
+                "train it again, or save it with trained_on="
+            )
         if self.dropouts:
             count = len(self.dropouts)
             lines.append(
@@ -78,6 +109,10 @@ class Repaired(Recording):
                 "were dropouts written as zeros, a held value or a marker, and count as lost "
                 "(--keep-flat takes them as measured)"
             )
+        return lines
+
+    def _power(self) -> list[str]:
+        lines = []
         if self.fill == "draw":
             lines.append(
                 "the fills are a random draw with the right energy, so single samples are 1.4 "
@@ -122,6 +157,11 @@ class Repaired(Recording):
             rows = sum(part.stop - part.start for part in rest)
             lines.append(f"{len(rest):,} more blackouts, of {rows:,} rows in all, stay lost")
         return lines
+
+
+def never_measured(recording: Recording, channel: str) -> Unfilled:
+    reason = "it was never measured, so only a model trained on it can fill it"
+    return Unfilled(0, len(recording.data), channel, reason)
 
 
 def unknown_sigma(recording: Recording) -> Samples:

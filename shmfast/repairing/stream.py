@@ -13,6 +13,10 @@ from shmfast.recordings.dropouts import DropoutFinder, without_dropouts
 from shmfast.recordings.recording import Recording
 from shmfast.recordings.samples import Mask, Samples, chunks
 from shmfast.repairing.blocks import Block, BlockRepair, gap_in_rows, opened
+from shmfast.repairing.checked_filler import CheckedFiller
+from shmfast.repairing.repaired import Distrusted
+
+_KEPT = 256
 
 
 class Stream:
@@ -21,6 +25,9 @@ class Stream:
     `channels` names the blocks' columns, which are otherwise in the model's order. They, `rate`
     and `units` are checked against the model as a recording's are. `max_gap` and `keep_flat` are
     as in `repair`.
+
+    While the model does not fit the signal at all, nothing is filled. If that holds for most of
+    the signal so far, a `strict` stream raises `ModelMismatchError`, and starts afresh.
 
     Once n samples have been pushed, at least n - `delay` have come back. Memory does not grow.
     Use a stream from one thread at a time.
@@ -35,27 +42,43 @@ class Stream:
         max_gap: float | None = None,
         *,
         keep_flat: bool = False,
+        strict: bool = True,
     ) -> None:
         if model is None:
             raise ValueError("a stream needs a model, which `shmfast train` makes from a recording")
         model = opened(model)
         known = model.metadata
         names = None if channels is None else list(channels)
-        self._repair = BlockRepair(model.filler(gap_in_rows(max_gap, rate or known.rate)))
-        width = self._repair.channels if names is None else len(names)
+        filler = model.filler(gap_in_rows(max_gap, rate or known.rate))
+        width = filler.channels if names is None else len(names)
         labels = units if units is None or isinstance(units, str) else list(units)
         layout = Recording(np.zeros((1, width)), rate, names, labels)
-        self._columns = known.columns_in(layout, self._repair.channels)
+        self._columns = known.columns_in(layout, filler.channels)
+        self.channels = layout.channels or known.channels
+        self.rate = layout.rate or known.rate
+        ordered = [(self.channels or layout.names())[column] for column in self._columns]
+        self._check = None
+        if known.spectra:
+            self._check = CheckedFiller(filler, known.spectra, ordered, self.rate, strict, _KEPT)
+        self._repair = BlockRepair(self._check or filler)
         self._own_order = np.argsort(self._columns)
         self._finder = None if keep_flat else DropoutFinder(self._repair.usual)
         self._recorded = np.empty((0, width))  # the rows that are being repaired, as they came
         self.delay = self._repair.delay + (self._finder.delay if self._finder else 0)
-        self.channels = layout.channels or known.channels
-        self.rate = layout.rate or known.rate
         self.units = layout.units or (
             known.units and tuple(known.units[n] for n in self._own_order)
         )
         self._type: np.dtype[np.floating] | None = None
+
+    @property
+    def distrusted(self) -> list[Distrusted]:
+        """As `Repaired.distrusted`, for the rows checked so far. The latest 256 are kept."""
+        return self._check.distrusted if self._check else []
+
+    @property
+    def mismatch(self) -> str | None:
+        """Why the model does not fit the latest rows, or None while it fits."""
+        return self._check.mismatch if self._check else None
 
     def preview(self, samples: npt.ArrayLike) -> None:
         """Before the first push, show where the channels that are dead at the start will be found.

@@ -108,6 +108,8 @@ class _GroupWatch:
         self.began = 0  # the row of the latest stretch from which its verdict holds
         self._last: Faults = {}
         self._predictor: Predictor | None = None
+        # For each channel, the hops in a row in which it disagreed and could not be blamed.
+        self._unexplained = np.zeros(len(group.scales), int)
         self._steady = 0  # hops since the verdict changed
 
     def judge(self, rows: Doubles) -> Faults | Mismatch | None:
@@ -135,12 +137,16 @@ class _GroupWatch:
         if change:
             # A fault in part of a stretch can pass for another, or for another channel's.
             part = rows[: change - STRIDE] if change > HOP + STRIDE else rows[change + STRIDE :]
-            if len(part) >= HOP // 2:
-                stretch, self.began = Stretch(part, self.group), change * (change <= HOP + STRIDE)
+            if len(part) >= HOP // 2 and (part_alone := Stretch(part, self.group)).live.sum() > 1:
+                stretch, self.began = part_alone, change * (change <= HOP + STRIDE)
                 verdict = blame(stretch)
         if verdict is None or isinstance(verdict, Mismatch):
+            self._unexplained = (self._unexplained + 1) * (stretch.agreement({}).excess > 1)
             return verdict
 
+        if (hops := self._unexplained[list(verdict)].max(initial=0)) > 1:
+            self.began = (1 - min(int(hops), _REFRESH)) * HOP
+        self._unexplained[:] = 0
         if _names(verdict) != _names(self._last):
             self._steady = 1
         self._last = verdict
@@ -207,11 +213,11 @@ def explained(mismatch: Mismatch, names: Sequence[str]) -> str:
     """Why a model does not fit, for people."""
     if mismatch.order is None:
         return (
-            "the model does not fit this recording: most channels contradict what the others "
+            "the model does not fit: most channels contradict what the others "
             "imply. It may be of another structure, or have its channels in another order"
         )
     order = listed([names[channel] for channel in np.argsort(mismatch.order)])
     return (
-        "the model does not fit this recording: its channels seem to be in another order. "
+        "the model does not fit: the channels seem to be in another order. "
         f"Taken as {order}, they fit"
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast, get_args
 
 import numpy as np
 
@@ -16,7 +16,15 @@ from shmfast.recordings.recording import Recording, as_recording
 from shmfast.recordings.samples import Indices, Mask, Samples, chunks, dark_rows, runs
 from shmfast.repairing import events, methods
 from shmfast.repairing.blocks import gap_in_rows, opened
-from shmfast.repairing.repaired import ExpectedError, Repaired, Unfilled, unknown_sigma
+from shmfast.repairing.checked_filler import CheckedFiller
+from shmfast.repairing.own_fills import OwnUncertainty
+from shmfast.repairing.repaired import (
+    ExpectedError,
+    Repaired,
+    Unfilled,
+    never_measured,
+    unknown_sigma,
+)
 from shmfast.repairing.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
@@ -26,9 +34,9 @@ Fill = Literal["mean", "draw"]
 
 
 class _Part(NamedTuple):
-    """The fills of one method: those of the whole recording, or of its loud events."""
+    """The fills of one method: those of the whole recording, its loud events or its liars."""
 
-    uncertainty: Uncertainty
+    uncertainty: Uncertainty | OwnUncertainty
     rows: slice | Indices  # in the recording,
     own_rows: slice | Mask  # and in the part
 
@@ -50,6 +58,9 @@ def repair(
     have names. Measured samples never change. Dropouts that were written as numbers (runs of
     zeros, of a held value or of a marker such as -9999) count as lost, unless `keep_flat`.
 
+    A channel that disagrees with a stored model is left out of the others' fills, and listed in
+    `.distrusted`. A model that does not fit at all raises `ModelMismatchError`.
+
     A blackout, in which every channel is lost, stays lost if it is longer than `max_gap` seconds.
     That defaults to the longest that the fill is any good for.
 
@@ -62,14 +73,16 @@ def repair(
     whole_number("seed", seed, 0, 2**63 - 1)
     model = None if model is None else opened(model)
     rate = recording.rate or (model.metadata.rate if model else None)
-    longest_gap, usual = gap_in_rows(max_gap, rate), None
+    longest_gap, usual, check = gap_in_rows(max_gap, rate), None, None
     if model:
         filler = model.filler(longest_gap)
         columns = model.metadata.columns_in(recording, filler.channels)
         usual = ChannelStatistics(*(part[np.argsort(columns)] for part in filler.usual))
     damaged = recording.data if keep_flat else without_dropouts(recording.data, usual)
     if model:
-        method = methods.with_model(damaged, filler, columns)
+        if spectra := model.metadata.spectra:
+            check = CheckedFiller(filler, spectra, [recording.names()[c] for c in columns], rate)
+        method = methods.with_model(damaged, filler, check or filler, columns)
     elif any(np.isnan(damaged[rows]).any() for rows in chunks(damaged)):
         method = methods.fitted_on(damaged, rate, longest_gap)
     else:
@@ -78,14 +91,25 @@ def repair(
     if fill == "draw":  # the trials set its energy, which must be closer than an error figure
         method = method._replace(trials=4 * method.trials)
     data, filled = method.fill(damaged)
+    distrusted, trusted = check.distrusted if check else [], damaged
     parts = [_Part(Uncertainty(method, data, filled, filled), slice(None), slice(None))]
-    if model is None and (loud := events.own_fit(damaged, method, rate)):
+    if check and distrusted:
+        left_out = np.zeros(data.shape, bool)
+        for start, stop, channel, *_ in distrusted:
+            left_out[start:stop, recording.names().index(channel)] = True
+        trusted = np.where(left_out, np.nan, damaged)
+        others = Uncertainty(method, data, filled | left_out, filled & ~left_out)
+        own = OwnUncertainty(filled & left_out, check.own_sums[:, np.argsort(columns)])
+        parts = [_Part(part, slice(None), slice(None)) for part in (others, own)]
+    elif model is None and (loud := events.own_fit(damaged, method, rate)):
         parts = _with_events(method, *loud, data, filled)
+    whole = cast(Uncertainty, parts[0].uncertainty)
     fixed = _result(recording, data, filled, rate, parts, 2 if fill == "draw" else 1)
-    fixed.method = method.name + ", and again on its loud events" * (len(parts) > 1)
-    fixed.fill, fixed.unfilled = fill, _unfilled(fixed, method)
+    fixed.method = method.name + ", and again on its loud events" * (not model and len(parts) > 1)
+    fixed.fill, fixed.unfilled = fill, _unfilled(fixed, method, check.unfilled if check else ())
+    fixed.distrusted, fixed.unchecked = distrusted, bool(model) and not check and data.shape[1] > 2
     if estimate_error or fill == "draw":
-        parts[0].uncertainty.estimate(damaged)
+        whole.estimate(trusted)
         _describe_errors(fixed, parts)
     if fill == "draw":
         rng = np.random.default_rng(seed)
@@ -96,7 +120,7 @@ def repair(
         dropouts = np.isnan(damaged) & ~np.isnan(recording.data)
         counts = zip(recording.names(), dropouts.sum(axis=0).tolist(), strict=True)
         fixed.dropouts = {name: count for name, count in counts if count}
-        parts[0].uncertainty.unfilled = unfilled = dropouts & ~filled
+        whole.unfilled = unfilled = dropouts & ~filled
         np.copyto(data, recording.data, where=unfilled)
     return fixed
 
@@ -147,7 +171,7 @@ def _sigma(
             own = np.sqrt(excess * uncertainty.variances()[own_rows])
             sigma[rows] = np.where(uncertainty.wanted[own_rows], own, sigma[rows])
     sigma[np.isnan(data)] = np.nan
-    if parts and (unfilled := parts[0].uncertainty.unfilled) is not None:
+    if parts and (unfilled := cast(Uncertainty, parts[0].uncertainty).unfilled) is not None:
         sigma[unfilled] = np.nan
     return sigma
 
@@ -167,18 +191,25 @@ def _describe_errors(fixed: Repaired, parts: Sequence[_Part]) -> None:
     fixed.expected_error, fixed.power_kept = errors, kept
 
 
-def _unfilled(fixed: Repaired, method: methods.Method) -> list[Unfilled]:
+def _unfilled(
+    fixed: Repaired, method: methods.Method, misfits: Sequence[Unfilled]
+) -> list[Unfilled]:
+    """`misfits` are the rows that the model does not fit."""
     data, names, limit = fixed.data, fixed.names(), method.longest_gap
     blackout = np.concatenate([dark_rows(np.isnan(data[rows])) for rows in chunks(data)])
-    never = "it was never measured, so only a model trained on it can fill it"
+    passed_over = blackout.copy()
+    for start, stop, *_ in misfits:
+        passed_over[start:stop], blackout[start:stop] = True, False
     stale = (
         "it was never measured, and the other channels are far from the levels that the model "
         "stored, so its own level is unknown; remove the offsets with --highpass, in training too"
     )
-    parts = [Unfilled(0, len(data), names[column], never) for column in method.unknown]
+    parts = [never_measured(fixed, names[column]) for column in method.unknown]
     if len(parts) == len(names):
         return parts
-    for column in np.flatnonzero(np.isnan(data[blackout.argmin()]) & ~blackout.all()).tolist():
+    for column in np.flatnonzero(
+        np.isnan(data[passed_over.argmin()]) & ~passed_over.all()
+    ).tolist():
         if column not in method.unknown:
             parts.append(Unfilled(0, len(data), names[column], stale))
 
@@ -192,4 +223,4 @@ def _unfilled(fixed: Repaired, method: methods.Method) -> list[Unfilled]:
         else:
             reason += ", with nothing measured before"
         parts.append(Unfilled(int(start), int(stop), None, reason))
-    return parts
+    return [*parts, *misfits]

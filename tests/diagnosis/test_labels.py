@@ -12,6 +12,7 @@ from shmfast.evaluation.hat_scores import score_injected, score_labelled
 @pytest.mark.parametrize(
     "text",
     [
+        "Title,\n,\na,b\n1,7\n0,3\n",
         "Title\n1,7\n0,3\n",
         "Title\na,b,\n1,7,\n,3,\n",
         "\ufeffa;b\r\nNormal; drift\r\n\r\n;minor\r\n",

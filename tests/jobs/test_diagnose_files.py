@@ -8,6 +8,22 @@ from shmfast.cli import main
 from structures import structure
 
 
+def test_the_command_takes_a_reference(tmp_path, capsys):
+    shmfast.save(
+        shmfast.fit_linear(shmfast.Recording(structure(4096), 20)), tmp_path / "m.safetensors"
+    )
+    np.save(tmp_path / "x.npy", structure(4096, seed=1) * [1, 3, 1, 1, 1, 1])
+    arguments = [tmp_path / "x.npy", "--reference", tmp_path / "m.safetensors"]
+    assert main(["diagnose", *map(str, arguments)]) == 0
+    assert capsys.readouterr().out.splitlines()[2].split()[2:7] == [
+        "2",
+        "gain",
+        "1.00",
+        "it",
+        "reads",
+    ]
+
+
 def test_a_folder_is_diagnosed_past_a_bad_file(tmp_path, capsys):
     x, start = structure(1500, channels=2), np.datetime64("2024-03-01T10:00:00")
     x[1000:, 1] = np.nan

@@ -128,6 +128,56 @@ def test_a_closed_pipe_does_not_stop_the_run(monkeypatch):
     assert Path("out/index.html").exists()
 
 
+def dated_archive():
+    """Files at 10:00, 10:02 and 10:10, named out of order. b is dead in one, and f in all."""
+    truth = np.load(EXAMPLES / "palisaden_truth.npy")[:6000].reshape(3, 2000, 6)
+    os.mkdir("dated")
+    for name, minute, x in zip("zyx", (0, 2, 10), truth.copy(), strict=True):
+        x[:, 5] = np.nan
+        x[:, 1] *= name != "y"
+        start = np.datetime64("2024-03-01T10:00") + minute
+        shmfast.write(shmfast.Recording(x, 20, list("abcdef"), start=start), f"dated/{name}.npz")
+    return truth
+
+
+@pytest.mark.usefixtures("_in_this_process")
+def test_a_dead_channel_is_filled_from_what_the_neighbouring_files_teach(capsys):
+    truth = dated_archive()
+    assert main(["repair", "dated", "-o", "out", "--report", "out/index.html"]) == 0
+    fixed = shmfast.read("out/y.npz")
+    assert np.std(fixed.data[:, 1] - truth[1, :, 1]) < 0.6 * truth[1, :, 1].std()
+    assert fixed.filled.sum(axis=0).tolist() == [0, 2000, 0, 0, 0, 0]
+    assert np.isnan(fixed.data[:, 5]).all()
+
+    page = Path("out/index.html").read_text()
+    assert ">10:05<" in page or ">10:04<" in page
+    assert "From 2024-03-01 10:00 to 2024-03-01 10:10" in page
+    assert "missing in y.npz" in page
+    assert "missing from 2024-03-01 10:00 to 2024-03-01 10:10" in page
+    assert [page.count(f">{n} of 3</td>") for n in (0, 2, 3)] == [1, 1, 4]
+    capsys.readouterr()
+    assert main(["repair", "dated", "-o", "out"]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 1
+
+
+@pytest.mark.usefixtures("_in_this_process")
+def test_a_file_that_the_model_does_not_fit_fails_and_a_liar_is_reported(capsys):
+    truth = np.load(EXAMPLES / "palisaden_truth.npy")
+    shmfast.save(shmfast.fit_linear(shmfast.Recording(truth[:6000], 20)), "model.safetensors")
+    os.mkdir("raw")
+    np.save("raw/a.npy", truth[6000:7500] * [1, 1, -1, 1, 1, 1])
+    np.save("raw/b.npy", truth[6000:7500, ::-1])
+    options = ["--model", "model.safetensors", "--report"]
+    assert main(["repair", "raw", "-o", "out", *options, "all.html"]) == 1
+    out, err = capsys.readouterr()
+    assert "channel 3 is distrusted (reversed)" in out
+    assert "b.npy: the model does not fit: the channels seem to be in another order" in err
+    assert not Path("out/b.npy").exists()
+    assert "reversed in a.npy" in Path("all.html").read_text()
+    assert main(["repair", "raw/a.npy", "-o", "a.npy", *options, "a.html"]) == 0
+    assert "times what the other channels imply, from the start" in Path("a.html").read_text()
+
+
 def crashing_on_b(task):
     if task.name == "b.npy":
         os.kill(os.getpid(), signal.SIGKILL)

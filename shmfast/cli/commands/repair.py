@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shmfast.cli import options
+from shmfast.diagnosis import SENSOR_FAULTS
 from shmfast.engines.backends import PRECISIONS
-from shmfast.networks.architecture import FAULTS
 from shmfast.recordings import formats
 from shmfast.recordings.recording import listed
 
@@ -44,7 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--replace-faulty",
         type=options.names,
         metavar="CLASSES",
-        help=f"rebuild measured samples with these faults: all, or any of {','.join(FAULTS[1:])}",
+        help="rebuild measured samples with these faults: all, or any of "
+        + ", ".join(SENSOR_FAULTS),
     )
     add("--hat", metavar="FILE", help="the model that finds faults; default: the one shipped")
     add("--report", metavar="FILE.html", help="also write a page that shows the repair")
@@ -94,9 +95,9 @@ def run(args: Namespace) -> None:
 def _faults(asked: list[str] | None) -> tuple[str, ...]:
     classes = {name.lower() for name in asked or ()}
     if classes == {"all"}:
-        return FAULTS[1:]
-    if asked is not None and not (classes and classes <= set(FAULTS[1:])):
-        raise ValueError(f"--replace-faulty takes all, or any of {','.join(FAULTS[1:])}")
+        return SENSOR_FAULTS
+    if asked is not None and not (classes and classes <= set(SENSOR_FAULTS)):
+        raise ValueError(f"--replace-faulty takes all, or any of {','.join(SENSOR_FAULTS)}")
     return tuple(sorted(classes))
 
 

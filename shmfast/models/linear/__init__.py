@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from shmfast.models.linear.model import LinearModel
 from shmfast.recordings.recording import Recording, as_recordings
@@ -18,4 +19,6 @@ def fit_linear(recordings: Recording | Iterable[Recording], keep_flat: bool = Fa
     """
     from shmfast.models.linear.levels import fit_recordings  # SciPy is slow to import
 
-    return fit_recordings(as_recordings(recordings, "fit_linear"), keep_flat)
+    recordings = as_recordings(recordings, "fit_linear")
+    model = fit_recordings(recordings, keep_flat)
+    return replace(model, metadata=model.metadata.with_spectra_of(recordings, model.sensors))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from shmfast.base.arguments import whole_number
 from shmfast.base.errors import SelfCheckError
+from shmfast.models.linear.implied_spectra import implied_spectra
 from shmfast.models.linear.parameters import LARGEST_FACTOR, Level, Parameters, longest_blackout
 from shmfast.models.metadata import Metadata, Seen
 from shmfast.models.model import Tensors
@@ -113,6 +114,8 @@ class LinearModel(Parameters):
             metadata=Metadata.described(description, len(tensors["offsets"])),
         )
         model.check(test)
+        spectra = model.metadata.spectra or implied_spectra(model, model.metadata)
+        vars(model)["metadata"] = replace(model.metadata, spectra=spectra)
         return model
 
     @property

@@ -134,15 +134,16 @@ def liars(args: argparse.Namespace) -> None:
             truth = lie(case.data, first, one, 0, [c for c in channels if c != other], rng)
             truth |= lie(case.data, second, other, 0, [c for c in channels if c not in truth], rng)
             found = blamed(case, model)
-            counts.update(cases=1, right=is_right(found, truth), wrong=bool(found.keys() - truth))
-        pairs.append(f"| {name} | {counts['cases']} | {counts['right']} | {counts['wrong']} |")
+            wrong = bool(found.keys() - truth - {-1})
+            counts.update(cases=1, right=is_right(found, truth), wrong=wrong, refused=-1 in found)
+        pairs.append(f"| {name} | {' | '.join(map(str, counts.values()))} |")
     tables = [
         "The fill's error is a dead neighbour's, over its error with the liar given as lost.\n",
         "| structure | fault | named and sized rightly | error, median | worst | within 1.25 |",
         "| --- | --- | ---: | ---: | ---: | ---: |",
         *rows,
-        "\n| two faults at once | cases | both right | a healthy channel blamed, or refused |",
-        "| --- | ---: | ---: | ---: |",
+        "\n| two faults at once | cases | both right | a healthy channel blamed | refused |",
+        "| --- | ---: | ---: | ---: | ---: |",
         *pairs,
     ]
     _save("liars", "Sensors that lie", tables)

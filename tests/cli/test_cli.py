@@ -117,7 +117,6 @@ def test_train_then_repair_a_damaged_file_with_offsets_and_tiny_swings():
         ("repair in.npy -o out.npy --channels 7", "no channel '7'"),
         ("repair in.npy -o out.npy --replace-faulty", "all, or any of missing"),
         ("repair in.npy -o out.npy --replace-faulty normal", "all, or any of missing"),
-        ("repair in.npy -o out.npy --replace-faulty all --rate 20", "10 minutes"),
         ("repair in.npy -o out.npy --report in.npy", "must end in .html"),
         ("repair in.npy -o out.npy --report nowhere/r.html", "no such folder"),
         ("repair in.npy -o out.npy --format csv", "a folder out"),

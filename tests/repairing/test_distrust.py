@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import signal
-from structures import structure
 
 import shmfast
 from shmfast import ModelMismatchError, Recording, Stream, diagnose, repair
@@ -14,6 +13,7 @@ from shmfast.models.cross_spectra import CrossSpectra
 
 from helpers import DATA
 from signals import PALISADEN
+from structures import structure
 
 TRUTH = PALISADEN[16000:20096]
 NOISE = signal.lfilter([1], [1, -0.8], np.random.default_rng(0).standard_normal(len(TRUTH)))

@@ -40,6 +40,8 @@ class Tally:
         self.reloads = counter("reloads", "Times that SIGHUP came", "result")
         self.connected = gauge("connected", "1 while connected to the broker")
         self.queued = gauge("queued_messages", "Waiting for the spool or the broker", "direction")
+        self.distrusted = gauge("distrusted", "1 while it disagrees with the others", "channel")
+        self.model_mismatch = gauge("model_mismatch", "1 while the model does not fit at all")
         self.spool_bytes = gauge("spool_bytes", "In use")
         self.spool_full = gauge("spool_full", "1 while the spool takes no more")
         self._lag = gauge("lag_seconds", "How far the output is behind")

@@ -68,7 +68,12 @@ class Repairer:
     def _new_stream(self) -> Stream:
         config, names = self._config, list(self._config.channels)
         return Stream(
-            self.model, names, self.rate, max_gap=config.max_gap, keep_flat=config.keep_flat
+            self.model,
+            names,
+            self.rate,
+            max_gap=config.max_gap,
+            keep_flat=config.keep_flat,
+            strict=False,
         )
 
     def _collect(self, step: Callable[[], Block]) -> bool:
@@ -76,6 +81,8 @@ class Repairer:
             with np.errstate(over="ignore"):
                 block = step()
             data, filled = block.data, block.filled
+            if len(data):
+                self._report_trust(block.start + len(data))
         except ValueError as error:
             # A broken sensor's values can overflow the model. What was measured still goes out.
             self._tally.failures.labels("repair").inc()
@@ -89,3 +96,17 @@ class Repairer:
         self._dropouts = np.concatenate([self._dropouts[:, -_KEPT_ROWS:], dropouts.T], axis=1)
         self._waiting, self.end = self._waiting[len(data) :], self.end + len(data)
         return True
+
+    def _report_trust(self, row: int) -> None:
+        """What the stream's check says of the channels at this row, and of the model."""
+        stream, tally = self._stream, self._tally
+        faults = {fault.channel: fault for fault in stream.distrusted if fault.stop >= row}
+        tally.model_mismatch.set(bool(stream.mismatch))
+        for name in self._config.channels:
+            tally.distrusted.labels(name).set(name in faults)
+        for name, fault in faults.items():
+            problem = f"channel {name!r} is left out of the others' fills: {fault.reason}"
+            tally.warn((name, fault.label), problem)
+        if stream.mismatch:
+            problem = f"measured samples go out with no fills, because {stream.mismatch}"
+            tally.warn(("mismatch",), problem)

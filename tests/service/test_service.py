@@ -74,6 +74,24 @@ def test_a_channel_in_another_unit_is_left_out(tmp_path):
     assert gateway.total("dropped_samples", channel="c", reason="mismatched") == 64
 
 
+def test_a_reversed_sensor_is_reported_and_goes_out_unchanged(tmp_path):
+    gateway, signal = Gateway(tmp_path), TRUTH[:6000] * np.float32([1, 1, 1, -1, 1, 1])
+    gateway.send(packets(signal, size=500))
+    gateway.wait(6)
+    value = gateway.tally.registry.get_sample_value
+    assert [value("shmfast_distrusted", {"channel": name}) for name in NAMES] == [0, 0, 0, 1, 0, 0]
+    assert np.array_equal(gateway.finish(), signal)
+
+
+def test_a_model_that_does_not_fit_passes_the_measured_samples_on(tmp_path):
+    gateway, signal = Gateway(tmp_path), TRUTH[:6000, [3, 5, 0, 1, 2, 4]]
+    signal[3000:3100, 2] = np.nan
+    gateway.send(packets(signal, size=500))
+    gateway.wait(15)
+    assert gateway.tally.registry.get_sample_value("shmfast_model_mismatch") == 1
+    assert np.array_equal(gateway.finish(), signal, equal_nan=True)
+
+
 def test_values_that_overflow_the_model_still_go_out(tmp_path, model):
     shmfast.save(model, tmp_path / "raw", rate=20, scaling="none")
     gateway = Gateway(tmp_path, model=tmp_path / "raw", top="keep_flat = true")

@@ -227,9 +227,9 @@ def test_whole_rows_do_not_wait_and_a_dead_channel_costs_the_wait(gateway):
 
 
 def test_a_late_packet_goes_out_in_its_place_or_else_as_a_correction(gateway):
-    late = ("in/b/data", 100), ("in/c/data", 1900)
+    late = ("in/b/data", 100), ("in/c/data", 2900)
     gateway.play(
-        (110 if (topic, p.counter) in late else at, topic, p) for at, topic, p in live(TRUTH[:2000])
+        (160 if (topic, p.counter) in late else at, topic, p) for at, topic, p in live(TRUTH[:3000])
     )
     gateway.finish()
     gateway.assert_nothing_is_lost_or_made_up()
@@ -320,7 +320,8 @@ def test_a_burst_longer_than_the_buffer_is_held_in_bounded_room(gateway):
     for first in range(0, 6000, 500):
         gateway.send(packets(without(TRUTH[first : first + 500], 2), first, size=100))
     assert rows_out(gateway) > 6000 - 1400
-    assert len(gateway.pipeline._aligner.series_of(0)[0]._values) < 3500
+    held = 1200 + 600 + gateway.pipeline.delay * RATE
+    assert len(gateway.pipeline._aligner.series_of(0)[0]._values) < 1.5 * held < 6000
     assert np.array_equal(gateway.finish()[:, 0], TRUTH[:6000, 0])
 
 

@@ -95,7 +95,7 @@ def test_disorder_repeats_malformed_packets_and_a_dead_sensor(mosquitto, serve, 
 
 def test_a_silent_channel_is_filled_and_later_corrected(mosquitto, serve, started):
     service, peer = serve(mosquitto.table, input="wait = 0.2"), started(Peer(mosquitto))
-    signal, hour_ago = TRUTH[:2000].copy(), time.time_ns() - 3700 * cpsens.NANO
+    signal, hour_ago = TRUTH[:3000].copy(), time.time_ns() - 3800 * cpsens.NANO
     signal[:, 5] = np.nan
     peer.send(packets(signal, time=hour_ago))
     rows_from(peer, 128)
@@ -109,24 +109,24 @@ def test_a_silent_channel_is_filled_and_later_corrected(mosquitto, serve, starte
 
 def test_a_frozen_broker_makes_no_sample_late(mosquitto, serve, started):
     service, peer = serve(mosquitto.table, input="wait = 2"), started(Peer(mosquitto))
-    messages = list(packets(TRUTH[:3200]))
-    peer.send(messages[:300])
+    messages = list(packets(TRUTH[:4800]))
+    peer.send(messages[:600])
     rows_from(peer, 32)
-    peer.send(ahead := [m for m in messages[300:] if m[0] != "in/c/data"])
-    eventually(lambda: service.metric(RECEIVED) == 32 * (300 + len(ahead)))
+    peer.send(ahead := [m for m in messages[600:] if m[0] != "in/c/data"])
+    eventually(lambda: service.metric(RECEIVED) == 32 * (600 + len(ahead)))
     mosquitto.process.send_signal(signals.SIGSTOP)
     time.sleep(8)
     mosquitto.process.send_signal(signals.SIGCONT)
     time.sleep(1)
-    peer.send(m for m in messages[300:] if m[0] == "in/c/data")
-    stop_after(service, 6 * 3200)
-    assert np.array_equal(rows_from(peer, 3200), TRUTH[:3200])
+    peer.send(m for m in messages[600:] if m[0] == "in/c/data")
+    stop_after(service, 6 * 4800)
+    assert np.array_equal(rows_from(peer, 4800), TRUTH[:4800])
 
 
 def test_a_reload_loses_nothing_and_bad_settings_are_not_taken(mosquitto, serve, started, tmp_path):
     service, peer = serve(mosquitto.table, input="wait = 1"), started(Peer(mosquitto))
-    messages, good = list(packets(TRUTH[:3200])), {"broker": mosquitto.table, "input": "wait = 1"}
-    peer.send(messages[:302])
+    messages, good = list(packets(TRUTH[:4800])), {"broker": mosquitto.table, "input": "wait = 1"}
+    peer.send(messages[:602])
     rows_from(peer, 32)
     peer.send([("in/a/metadata", metadata())])
     eventually(lambda: len(peer.published["shmfast/a/repaired/metadata"]) > 1)
@@ -143,15 +143,15 @@ def test_a_reload_loses_nothing_and_bad_settings_are_not_taken(mosquitto, serve,
     }
     write_config(tmp_path, model=MODEL, output="block = 16", **good | renamed)
     service.process.send_signal(signals.SIGHUP)
-    peer.send(messages[302:])
+    peer.send(messages[602:])
     service.wait_for("reloaded")
     service.wait_for("connected to", 2)
-    eventually(lambda: np.isfinite(peer.published.by_counter("f", 2000, 1)))
+    eventually(lambda: np.isfinite(peer.published.by_counter("f", 3000, 1)))
     assert service.metric("shmfast_reloads_total", result="refused") == 4
     service.stop()
-    for name, sent in zip(NAMES, TRUTH[:3200].T, strict=True):
+    for name, sent in zip(NAMES, TRUTH[:4800].T, strict=True):
         steps = [
-            lambda step=step, name=name: peer.published.by_counter(name, 0, 3200, step)
+            lambda step=step, name=name: peer.published.by_counter(name, 0, 4800, step)
             for step in ("repaired", "corrected")
         ]
         eventually(
@@ -201,12 +201,12 @@ def test_output_that_the_broker_refuses_is_kept(started, tmp_path):
     service = started(Service(write_config(tmp_path, broker=broker.table, input="wait = 0.2")))
     service.wait_for("connected to")
     peer = started(Peer(broker))
-    peer.send(packets(TRUTH[:1600]))
+    peer.send(packets(TRUTH[:3200]))
     service.wait_for("the broker refuses messages on shmfast/")
     rules.write_text("topic readwrite #\n")
     broker.process.send_signal(signals.SIGHUP)
-    stop_after(service, 6 * 1600)
-    eventually(lambda: np.array_equal(peer.published.by_counter("a", 0, 1600), TRUTH[:1600, 0]))
+    stop_after(service, 6 * 3200)
+    eventually(lambda: np.array_equal(peer.published.by_counter("a", 0, 3200), TRUTH[:3200, 0]))
 
 
 def test_a_settings_file_from_0_2_0_runs_the_replay(mosquitto, started, tmp_path, monkeypatch):

@@ -245,7 +245,7 @@ def _after_an_offset(values: Doubles, places: Indices, zeros: Indices) -> Mask:
     return near & (spread > 0) & (np.abs(values[last[:, -1]]) > _FAR * spread)
 
 
-def is_marker(values: Doubles | float) -> Mask:
+def is_marker(values: Samples | float) -> Mask:
     """Rows of nines, the ends of an integer's range, and the huge numbers that instruments use."""
     sizes = np.atleast_1d(np.abs(values))
     found = sizes >= _MARKERS[0]

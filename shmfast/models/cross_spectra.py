@@ -19,7 +19,7 @@ from shmfast.models.segments import (
     block_means,
     wander,
 )
-from shmfast.recordings.samples import Doubles, Indices, Samples, median
+from shmfast.recordings.samples import Doubles, Indices, Mask, Samples, median
 
 # The check inverts a matrix for each frequency, so it takes only the most telling ones, and
 # takes a wide array in groups of neighbouring channels.
@@ -66,6 +66,17 @@ class CrossSpectra:
     def coherence(self) -> float:
         """From 0 to 1: how well the channels predict each other."""
         return float(np.hstack([_predictable(m[:-1])[1] for m in self.matrices]).mean())
+
+    def unexplained(self, dead: Mask) -> Doubles:
+        """The power of each dead channel that the live ones do not explain; NaN for a live one."""
+        powers = np.full(len(dead), np.nan)
+        for columns, _, scales, matrices in self.groups:
+            own = dead[columns]
+            missed = diagonal(np.linalg.inv(precision(matrices[:-1])[:, own][:, :, own]))
+            *in_bins, overall = diagonal(matrices)[:, own]
+            share = missed.sum(axis=0) / np.maximum(np.sum(in_bins, axis=0), 1e-30)
+            powers[columns][own] = share * overall * scales[own] ** 2
+        return powers
 
     @classmethod
     def learn(cls, signals: Sequence[Samples]) -> CrossSpectra | None:

@@ -113,10 +113,14 @@ def _by_analogy(
     """The error and power, at the usual loudness, of channels that have no samples to hide.
 
     Live channels are hidden in their place, in turn. That shows how real errors compare with what
-    the model expects, or for a network with the size of its fills.
+    the model expects. A network expects what its spectra leave unexplained, or if it has none, the
+    size of its fills.
     """
 
     def expected(lost: Mask, fills: Samples) -> Doubles:
+        if method.spectra and not method.errors:
+            dead = lost[:, method.columns].mean(axis=0) > 0.5
+            return method.spectra.unexplained(dead)[np.argsort(method.columns)]
         squares = (fills - mean(fills, axis=0)) ** 2
         if method.errors:
             own = lost[:_EXPECTED_ROWS, method.columns]
@@ -128,7 +132,7 @@ def _by_analogy(
         truth, loud = data[rows], loudness.at(rows).mean()
         lost = np.isnan(truth)
         live = np.flatnonzero((lost.mean(axis=0) < 0.5) & (np.fmax.reduce(truth) > mean(truth, 0)))
-        unit = 1 if method.errors else loud
+        unit = 1 if method.errors or method.spectra else loud
         expectations.append(expected(lost, repaired[rows]) / unit)
         powers.append(mean((repaired[rows] - mean(repaired[rows], axis=0)) ** 2, axis=0) / loud)
         if len(live):

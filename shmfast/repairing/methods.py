@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shmfast.models.cross_spectra import CrossSpectra
 from shmfast.models.repair_model import ErrorModel, Filler
 from shmfast.recordings.jumps import Jump, without_jumps
 from shmfast.recordings.samples import Mask, Samples
@@ -28,9 +29,16 @@ class Method(NamedTuple):
     # Whether it joins the two ends of a long gap, and does not hold a level.
     sees_ahead: bool
     unknown: Sequence[int] = ()  # columns that it cannot fill
+    spectra: CrossSpectra | None = None
 
 
-def with_model(data: Samples, filler: Filler, checked: Filler, columns: Sequence[int]) -> Method:
+def with_model(
+    data: Samples,
+    filler: Filler,
+    checked: Filler,
+    columns: Sequence[int],
+    spectra: CrossSpectra | None,
+) -> Method:
     """`checked` is `filler` with its check of the channels, which the trials do not need."""
     _, jumps = without_jumps(data)
     fitting = len(data) // filler.trial_rows
@@ -45,6 +53,7 @@ def with_model(data: Samples, filler: Filler, checked: Filler, columns: Sequence
         filler.errors,
         jumps,
         sees_ahead=False,
+        spectra=spectra,
     )
 
 

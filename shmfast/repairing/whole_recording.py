@@ -82,7 +82,7 @@ def repair(
     if model:
         if spectra := model.metadata.spectra:
             check = CheckedFiller(filler, spectra, [recording.names()[c] for c in columns], rate)
-        method = methods.with_model(damaged, filler, check or filler, columns)
+        method = methods.with_model(damaged, filler, check or filler, columns, spectra)
     elif any(np.isnan(damaged[rows]).any() for rows in chunks(damaged)):
         method = methods.fitted_on(damaged, rate, longest_gap)
     else:

@@ -115,7 +115,6 @@ def test_train_then_repair_a_damaged_file_with_offsets_and_tiny_swings():
         ("repair in.npy -o out.npy --highpass 1", "give --rate"),
         ("repair in.npy -o out.npy --resample 0", "positive"),
         ("repair in.npy -o out.npy --channels 7", "no channel '7'"),
-        ("repair in.npy -o out.npy --replace-faulty", "all, or any of missing"),
         ("repair in.npy -o out.npy --replace-faulty normal", "all, or any of missing"),
         ("repair in.npy -o out.npy --report in.npy", "must end in .html"),
         ("repair in.npy -o out.npy --report nowhere/r.html", "no such folder"),

@@ -74,9 +74,8 @@ def test_a_wholly_dead_channel_has_an_expected_error(models, dead):
     assert 0.7 < over_sigma(fixed, TRUTH, lost) < 1.4
     (error,) = fixed.expected_error.values()
     assert 0.7 < miss(fixed.data, TRUTH, lost, error.rms) < 1.4
-    # A network's figure is only that of its other channels.
     fixed = repair(Recording(without(TRUTH, lost)), models["network"])
-    assert 0.2 < over_sigma(fixed, TRUTH, lost) < 5
+    assert 0.7 < over_sigma(fixed, TRUTH, lost) < 1.4
 
 
 def test_sigma_follows_an_earthquake():

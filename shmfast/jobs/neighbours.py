@@ -40,7 +40,7 @@ def repair_from_neighbours(
     fixed = repair(fit_linear(sources, keep_flat=True))
     assert fixed.filled is not None
     fixed.data[:, never], fixed.filled[:, never] = recording.data[:, never], False
-    lost = [names[column] for column in never]
+    lost = [names[column] for column in never.tolist()]
     fixed.unfilled = [*(never_measured(fixed, name) for name in lost), *fixed.unfilled]
     fixed.expected_error = {c: e for c, e in fixed.expected_error.items() if c not in lost}
     fixed.method += ", fitted on neighbouring files"

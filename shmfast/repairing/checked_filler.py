@@ -97,7 +97,8 @@ class CheckedFiller:
             self._forget()
         size, trusted = self._watch.hop, [self._waiting[:0]]
         while len(self._waiting) >= needed:
-            faults = self._watch.advance(self._waiting[: 2 * size])
+            ahead = self._waiting[: 2 * size]
+            faults = self._watch.advance(ahead, urgent=bool(np.isnan(ahead).any()))
             rows, self._waiting = self._waiting[:size].copy(), self._waiting[size:]
             self._hops.append(_Hop(rows, faults, not self._watch.mismatch))
             if reason := self.mismatch:

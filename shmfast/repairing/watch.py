@@ -24,6 +24,7 @@ _PERSISTENT = 3
 # Short cuts are checked against a full search after this many hops.
 _REFRESH = 16
 _READINGS = 64
+_PUT_OFF = 3
 _DOUBT = 0.6
 
 
@@ -48,13 +49,33 @@ class Watch:
         self._groups = [_GroupWatch(group) for group in spectra.groups]
         self._open: dict[int, _Readings] = {}
         self._past: deque[Episode] = deque(maxlen=keep)
+        self._put_off: list[Samples] = []
         self._position = 0
         self.mismatch: Mismatch | None = None  # of the latest hop
         self.last_mismatch: Mismatch | None = None
         self.mismatched = self._fitted = self._in_a_row = 0  # counts of hops
 
-    def advance(self, rows: Samples) -> Faults:
-        """The faults in the first hop of `rows`, which hold the next hop too, or end the signal."""
+    def advance(self, rows: Samples, urgent: bool = True) -> Faults:
+        """The faults in the first hop of `rows`, which hold the next hop too, or end the signal.
+
+        A few hops that are not `urgent` may be put off, and judged only if a later one disagrees.
+        """
+        calm = not self.mismatch and all(watch.is_calm for watch in self._groups)
+        if calm and not urgent and len(self._put_off) < _PUT_OFF and len(rows) == 2 * self.hop:
+            self._put_off.append(rows.copy())
+            return {}
+        put_off, self._put_off = self._put_off, []
+        if put_off:
+            means = block_means(rows, self._step)
+            if all(watch.glance(means[:, watch.group.columns]) for watch in self._groups):
+                self._position += (len(put_off) + 1) * self.hop
+                self._fitted += len(put_off) + 1
+                return {}
+        for earlier in put_off:
+            self._judged(earlier)
+        return self._judged(rows)
+
+    def _judged(self, rows: Samples) -> Faults:
         means = block_means(rows, self._step)
         verdicts = [watch.judge(means[:, watch.group.columns]) for watch in self._groups]
         self._count(verdicts)
@@ -112,16 +133,24 @@ class _GroupWatch:
         self._unexplained = np.zeros(len(group.scales), int)
         self._steady = 0  # hops since the verdict changed
 
+    @property
+    def is_calm(self) -> bool:
+        return self._predictor is not None
+
+    def glance(self, rows: Doubles) -> bool:
+        """Whether the second hop agrees as the last stretch did, which spares a full look."""
+        if not self._predictor or len(rows) < HOP + HOP // 2:
+            return False
+        segments = Segments(self.group.scaled(rows[HOP:]), self.group.bins)
+        return self._predictor.agreement(segments.products).holds
+
     def judge(self, rows: Doubles) -> Faults | Mismatch | None:
         if len(rows) < (HOP if self._steady or self._last else HOP // 2):
             return None
         self._steady += 1
         careful = self._steady % _REFRESH == 0
-        if self._predictor and not careful and len(rows) >= HOP + HOP // 2:
-            # The first hop has passed already, so a glance at the second will do.
-            segments = Segments(self.group.scaled(rows[HOP:]), self.group.bins)
-            if self._predictor.agreement(segments.products).holds:
-                return {}
+        if not careful and self.glance(rows):
+            return {}
 
         stretch = Stretch(rows, self.group)
         if stretch.live.sum() < 2:

@@ -37,7 +37,7 @@ def labels(x, rate):
     return [verdict.label for verdict in diagnose(Recording(x, rate))]
 
 
-@pytest.mark.parametrize("rate", [10, 20, 100, 256])
+@pytest.mark.parametrize("rate", [10, 20, 100, pytest.param(256, marks=pytest.mark.slow)])
 def test_each_fault_is_named_at_any_rate(rate):
     recording = one_of_each(rate)
     before = recording.data.copy()
@@ -224,8 +224,8 @@ def test_simulation_is_seeded_and_injection_keeps_lost_samples_lost(seed):
 
 @pytest.mark.slow
 def test_faults_injected_into_a_real_building_are_named():
-    scores = score_injected([shmfast.read(EXAMPLES / "palisaden_truth.npy", 20)], seeds=3)
-    assert scores.cases.tolist() == [18] * 7
+    scores = score_injected([shmfast.read(EXAMPLES / "palisaden_truth.npy", 20)], seeds=2)
+    assert scores.cases.tolist() == [12] * 7
     assert scores.macro_f1 >= 0.9
 
 

@@ -161,6 +161,7 @@ def test_a_dead_channel_is_filled_from_what_the_neighbouring_files_teach(capsys)
 
 
 @pytest.mark.usefixtures("_in_this_process")
+@pytest.mark.slow
 def test_a_file_that_the_model_does_not_fit_fails_and_a_liar_is_reported(capsys):
     truth = np.load(EXAMPLES / "palisaden_truth.npy")
     shmfast.save(shmfast.fit_linear(shmfast.Recording(truth[:6000], 20)), "model.safetensors")

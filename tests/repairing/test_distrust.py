@@ -47,7 +47,7 @@ def error(result, column=0):
     return np.std(result.data[:, column] - TRUTH[:, column]) / TRUTH[:, column].std()
 
 
-@pytest.mark.parametrize("start", [0, 2700])
+@pytest.mark.parametrize("start", [0, pytest.param(2700, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("label", LIES)
 def test_a_liar_is_listed_and_does_not_spoil_a_dead_neighbour(label, start):
     x, liars = lying(label, start), list(LIES[label](TRUTH))
@@ -121,6 +121,13 @@ def test_a_channel_is_trusted_again_once_it_is_mended():
     assert 1500 <= found.stop <= 3072
 
 
+def test_a_fault_is_dated_rightly_where_nothing_is_lost():
+    x = PALISADEN[:8000].copy()
+    x[2700:, 2] *= -1
+    (found,) = fixed(x).distrusted
+    assert 2700 - 1024 < found.start <= 2700
+
+
 def test_two_liars_get_no_healthy_channel_blamed():
     x = lying("reversed", dead=False)
     x[:, 0] *= -1  # the two that agree best with each other
@@ -191,6 +198,7 @@ def test_a_stream_of_any_blocks_equals_repair():
     assert stream.distrusted == list(whole.distrusted) != []
 
 
+@pytest.mark.slow
 def test_a_wide_array_is_checked_in_groups():
     spectra = CrossSpectra.learn([structure(8192, channels=60)])
     assert [group.columns for group in spectra.groups] == [slice(0, 30), slice(30, 60)]

@@ -27,6 +27,7 @@ _MOST_FAULTS, _WITNESSES = 4, 2
 # For each number of faults, so many of the best sets go on, each with its worst channels.
 _BEAM, _SUSPECTS = 3, 6
 _MOST_GUESSES = 16
+_SLIGHT = 1.2  # an excess that is not worth a search
 _MILD = 3.0  # an excess that a knock near one sensor can cause
 
 
@@ -49,7 +50,8 @@ def blame(stretch: Stretch, likely: Collection[int] = ()) -> Faults | Mismatch |
         return None
     if first.holds:
         return {}
-    if first.excess.max() < _MILD and stretch.misses_briefly():
+    excess = first.excess.max()
+    if (excess < _SLIGHT and not likely) or (excess < _MILD and stretch.misses_briefly()):
         return None
     most = min(_MOST_FAULTS, live // 2, live - _WITNESSES)
     known = frozenset(channel for channel in likely if stretch.live[channel])

@@ -10,6 +10,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from typing import Any, NoReturn, TextIO
 
 from shmfast.base.errors import BackendUnavailableError, SelfCheckError
+from shmfast.base.threads import at_most_threads
 from shmfast.base.version import __version__
 from shmfast.cli.commands import bench, diagnose, evaluate, export, info, repair, serve, train
 
@@ -69,7 +70,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: argparse.Namespace) -> int:
     try:
-        arguments.command(arguments)
+        with at_most_threads(getattr(arguments, "threads", None)):
+            arguments.command(arguments)
         print(end="", flush=True)
     except _USER_ERRORS as error:
         named = isinstance(error, OSError) and error.filename

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from shmfast.base.threads import available_threads
 
 Result = TypeVar("Result")
 
@@ -18,7 +19,7 @@ def for_each_block(work: Callable[[slice], Result], shape: tuple[int, ...]) -> l
     """Call `work` with each block of rows of an array of this shape, in any order."""
     step = max(1, _BLOCK_VALUES // shape[1])
     blocks = [slice(top, top + step) for top in range(0, shape[0], step)]
-    count = min(os.cpu_count() or 1, _MOST_THREADS, len(blocks) // _BLOCKS_A_THREAD)
+    count = min(available_threads(), _MOST_THREADS, len(blocks) // _BLOCKS_A_THREAD)
     if count < 2:
         return list(map(work, blocks))
     with ThreadPoolExecutor(count - 1) as threads:

@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from shmfast.base.files import PathLike
+from shmfast.base.threads import one_blas_thread
 from shmfast.models.repair_model import RepairModel
 from shmfast.recordings.dropouts import DropoutFinder, without_dropouts
 from shmfast.recordings.recording import Recording
@@ -93,6 +94,7 @@ class Stream:
             data = without_dropouts(data, self._repair.usual) if self._finder else data
             self._repair.preview(data, range(data.shape[1]))
 
+    @one_blas_thread()
     def push(self, block: npt.ArrayLike) -> Block:
         """Take (samples, channels), with NaN where lost, and return the rows that are now final."""
         data = self._checked(block)

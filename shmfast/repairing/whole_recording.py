@@ -10,6 +10,7 @@ import numpy as np
 
 from shmfast.base.arguments import whole_number
 from shmfast.base.files import PathLike
+from shmfast.base.threads import one_blas_thread
 from shmfast.models.repair_model import RepairModel
 from shmfast.recordings.dropouts import ChannelStatistics, without_dropouts
 from shmfast.recordings.recording import Recording, as_recording
@@ -41,6 +42,7 @@ class _Part(NamedTuple):
     own_rows: slice | Mask  # and in the part
 
 
+@one_blas_thread()
 def repair(
     recording: Recording,
     model: RepairModel | PathLike | nn.Module | None = None,
@@ -159,6 +161,7 @@ def _result(
     return fixed
 
 
+@one_blas_thread()
 def _sigma(
     data: Samples, parts: Sequence[_Part], excess: int, earlier: Recording | None
 ) -> Samples:

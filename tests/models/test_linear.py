@@ -8,8 +8,8 @@ from scipy import signal
 
 from benchmarks.structures import earthquake, modes
 from shmfast import Recording, repair
+from shmfast.base.threads import one_blas_thread
 from shmfast.models.linear import fit_linear, regression
-from shmfast.models.linear.one_thread import one_thread
 from shmfast.recordings import loss_patterns
 from shmfast.recordings.samples import interpolated
 
@@ -282,7 +282,7 @@ def test_blas_gets_its_threads_back_when_the_last_caller_leaves():
         }
 
     with threadpoolctl.threadpool_limits(2, "blas"):
-        with one_thread():
+        with one_blas_thread():
             other = threading.Thread(target=alone, args=(TRUTH[:200], LOST[:200]))
             other.start()
             other.join()

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from shmfast import Recording, fit_linear, repair
+from shmfast.base.threads import one_blas_thread
 from shmfast.extensions import _native
-from shmfast.models.linear.one_thread import one_thread
 from shmfast.models.linear.solver import Factors, Solver
 
 from helpers import run_python
@@ -61,7 +61,7 @@ def windows():
 @example(channels=13, order=9, rows=32, share=1, clear=1, seed=0)
 @example(channels=13, order=6, rows=60, share=0.9, clear=6, seed=0)
 @example(channels=13, order=6, rows=60, share=0.9, clear=5, seed=0)
-@one_thread()
+@one_blas_thread()
 def test_fills_and_variances_equal_a_dense_solve(isa, channels, order, rows, share, clear, seed):
     rng = np.random.default_rng(seed)
     whitening = random_whitening(channels, order, rng)
@@ -79,7 +79,7 @@ def test_fills_and_variances_equal_a_dense_solve(isa, channels, order, rows, sha
 
 @on_each_isa
 @pytest.mark.parametrize(("rows", "clear"), [(2, 0), (20, 0), (40, 0), (50, 6)])
-@one_thread()
+@one_blas_thread()
 def test_draws_have_the_dense_solutions_mean_and_covariance(isa, rows, clear):
     window = damaged(rows, 12, 0.8, np.random.default_rng(0), clear)
     solver, lost, recent = solver_for(isa, WHITENING, 12), np.isnan(window), Factors()

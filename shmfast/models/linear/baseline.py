@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from shmfast.models.linear.one_thread import one_thread
+from shmfast.base.threads import one_blas_thread
 from shmfast.models.linear.outliers import without_spikes
 from shmfast.models.linear.parameters import SPACINGS
 from shmfast.recordings.samples import (
@@ -77,7 +77,7 @@ def anchor_after(data: Samples, spacing: int, anchor: Anchor) -> Anchor:
     return Anchor(knots[-1], np.maximum(weights, 1e-9))
 
 
-@one_thread()
+@one_blas_thread()
 def _fit(
     data: Samples, spacing: int, anchor: Anchor, scales: Doubles | None
 ) -> tuple[Doubles, Doubles]:

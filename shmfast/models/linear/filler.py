@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from shmfast.base.threads import one_blas_thread
 from shmfast.models.linear.baseline import Anchor, Baseline, anchor_after
 from shmfast.models.linear.coarse import WithSlowModes, block_means
 from shmfast.models.linear.fallback import checked_fill
-from shmfast.models.linear.one_thread import one_thread
 from shmfast.models.linear.outliers import excursions, without_spikes
 from shmfast.models.linear.parameters import Level, Parameters
 from shmfast.models.linear.posterior import Posterior
@@ -117,7 +117,7 @@ class LinearFiller:
         """Return the remaining samples."""
         return self._settle(len(self._waiting)) if len(self._waiting) else self._waiting
 
-    @one_thread()
+    @one_blas_thread()
     def _settle(self, count: int) -> Doubles:
         """Fill the next `count` rows."""
         model, window = self._model, self._waiting[: self.delay]

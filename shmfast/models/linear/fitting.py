@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from shmfast.base.threads import one_blas_thread
 from shmfast.models.linear import regression
 from shmfast.models.linear.baseline import Anchor, Baseline, choose_spacing
 from shmfast.models.linear.excerpts import Signal, choose_excerpts, rarity
 from shmfast.models.linear.filler import fill_between_blackouts
 from shmfast.models.linear.first_guess import first_guess
-from shmfast.models.linear.one_thread import one_thread
 from shmfast.models.linear.outliers import excursions, quick_variances, without_spikes
 from shmfast.models.linear.parameters import LONGEST_GAP, MOST_CHANNELS, Parameters
 from shmfast.models.linear.solver import Factors, Solver
@@ -45,7 +45,7 @@ _MISSED = 0.85
 class Fit:
     """A model, with what it was fitted on, so that some of that can be left out again."""
 
-    @one_thread()
+    @one_blas_thread()
     def __init__(self, sources: Sequence[Signal], rate: float | None, longest_gap: int) -> None:
         channels = len(sources[0].columns)
         if channels > MOST_CHANNELS:
@@ -92,7 +92,7 @@ class Fit:
         longest_gap = min(max(packet, self._useful_gap(whitening, damaged)), affordable)
         self.model = Parameters(whitening, offsets, scales, spacing, longest_gap, repeats)
 
-    @one_thread()
+    @one_blas_thread()
     def without(self, rows: slice) -> Parameters:
         """The model had these rows of the only source not been fitted on."""
         if not self.model.order:

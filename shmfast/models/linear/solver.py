@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from shmfast.base.threads import available_threads, one_blas_thread
 from shmfast.extensions import _native
-from shmfast.models.linear.one_thread import one_thread
 from shmfast.recordings.samples import Doubles, Indices, Mask
 
 # A window seldom has work for more.
@@ -33,7 +33,9 @@ class Solver:
         self.channels, self.order = channels, len(whitening) // channels - 1
         stencil, head, tail = parts_of_q(whitening, channels)
         self._lone_variances = 1 / stencil.diagonal(len(head))
-        self._native = _native.LinearSolver(stencil, head, tail, _runtime(threads))
+        self._native = _native.LinearSolver(
+            stencil, head, tail, _runtime(threads or min(available_threads(), _MOST_THREADS))
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Solver, self._arguments
@@ -61,12 +63,12 @@ class Solver:
 
 
 @cache
-def _runtime(threads: int | None) -> _native.Runtime:
+def _runtime(threads: int) -> _native.Runtime:
     """All solvers share their threads, since a fit makes many."""
-    return _native.Runtime(threads or min(_native.available_cpus(), _MOST_THREADS), 0)
+    return _native.Runtime(threads, 0)
 
 
-@one_thread()
+@one_blas_thread()
 def parts_of_q(whitening: Doubles, channels: int) -> tuple[Doubles, Doubles, Doubles]:
     """Q's rows for one row of samples, and what a window's first and last rows add to them."""
     state = len(whitening) - channels

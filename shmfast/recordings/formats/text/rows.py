@@ -6,7 +6,6 @@ mistake, so it is read row by row, which can pass over the first two and name th
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from shmfast.base.threads import available_threads
 from shmfast.recordings.formats.text.layout import Layout
 from shmfast.recordings.formats.text.words import MARKER_HINT, Row, is_number, split_rows
 from shmfast.recordings.tables import cells
@@ -31,7 +31,7 @@ HEAD_LINES = 500  # searched for the start of the table
 # Some loggers begin every row with a byte-order mark, as does each of several joined files.
 _MARK = "\ufeff"
 # Arrow parses without the GIL. One thread can decode and split text for about this many.
-_THREADS = min(os.cpu_count() or 1, 6)
+_MOST_THREADS = 6
 
 Ends = npt.NDArray[np.intp]  # where a block's line breaks are
 
@@ -65,13 +65,14 @@ def read_table(
     blocks: list[_Block] = []
     pending: deque[Future[_Block]] = deque()
     line = layout.first_line
-    with ThreadPoolExecutor(_THREADS) as threads:
+    count = min(available_threads(), _MOST_THREADS)
+    with ThreadPoolExecutor(count) as threads:
         for text, is_last in _blocks("".join(head[layout.first_line - 1 :]), rest):
             raw = text.encode()
             ends = np.flatnonzero(np.frombuffer(raw, np.uint8) == ord("\n"))
             pending.append(threads.submit(parse, text, raw, ends, line, is_last))
             line += len(ends)
-            if len(pending) > _THREADS:  # so that the file's text is never all in memory
+            if len(pending) > count:  # so that the file's text is never all in memory
                 blocks.append(pending.popleft().result())
         blocks += [future.result() for future in pending]
 

@@ -24,12 +24,13 @@ and for `shmfast.diagnosis.SHIPPED_HAT`, the shipped HAT's path. Everything else
 
 # Each class's stable methods and properties. A dataclass's fields are in its signature.
 MEMBERS = {
-    "Engine": "module",
+    "Engine": "module explain eval",
     "HAT": "from_state_dict explain",
-    "Recording": "names time_of rows select",
-    "Repaired": "summary",
-    "Stream": "preview push finish",
+    "Recording": "names time_of rows select to_pandas to_xarray to_obspy plot",
+    "Repaired": "sigma summary",
+    "Stream": "preview push finish distrusted mismatch",
     "TFGFormer": "from_state_dict",
+    "Verdict": "faulty as_json",
 }
 # These are made by shmfast, and not by their users.
 RESULTS = ("Engine", "LinearModel", "Repaired", "Verdict")

@@ -9,7 +9,8 @@ import numpy.typing as npt
 
 from shmfast.networks.architecture import HAT_RATE, SEGMENT
 from shmfast.networks.hat_preparation import prepare_for_hat
-from shmfast.recordings.recording import RATE_TOLERANCE, Recording
+from shmfast.recordings.contents import RATE_TOLERANCE
+from shmfast.recordings.recording import Recording
 
 HOUR = 3600
 SHORTEST = 600

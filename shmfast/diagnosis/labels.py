@@ -17,10 +17,11 @@ from shmfast.base.files import PathLike
 from shmfast.diagnosis.findings import HEALTHY
 from shmfast.diagnosis.hours import hours_for_hat
 from shmfast.networks.architecture import FAULTS, class_names
+from shmfast.recordings.contents import listed
 from shmfast.recordings.formats.inputs import naming, read_joined
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.formats.text.decoding import decoded
-from shmfast.recordings.recording import Recording, listed
+from shmfast.recordings.recording import Recording
 
 Cells = list[list[str]]
 Classes = npt.NDArray[np.int64]

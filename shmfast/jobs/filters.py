@@ -7,8 +7,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from shmfast.recordings.contents import Filters
 from shmfast.recordings.dropouts import without_dropouts
-from shmfast.recordings.recording import Filters, Recording
+from shmfast.recordings.recording import Recording
 from shmfast.recordings.samples import Doubles, Mask, Samples, interpolated
 from shmfast.repairing.whole_recording import repair
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from shmfast.base.files import naming_path
 from shmfast.jobs.repair_file import Outcome
-from shmfast.recordings.recording import same_rate
+from shmfast.recordings.contents import same_rate
 from shmfast.recordings.samples import Mask, chunks, in_blocks, mean, median
 
 _LEVEL_ROWS = 1024

@@ -19,8 +19,9 @@ from shmfast.jobs.neighbours import repair_from_neighbours
 from shmfast.jobs.reading import read_joined
 from shmfast.models.repair_model import RepairModel
 from shmfast.recordings import formats
+from shmfast.recordings.contents import listed
 from shmfast.recordings.formats.read_options import ReadOptions
-from shmfast.recordings.recording import Recording, listed
+from shmfast.recordings.recording import Recording
 from shmfast.repairing.repaired import Repaired
 from shmfast.repairing.whole_recording import Fill, repair
 

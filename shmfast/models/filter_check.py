@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from shmfast.recordings.recording import Filters, Recording, same_rate
+from shmfast.recordings.contents import Filters, same_rate
+from shmfast.recordings.recording import Recording
 from shmfast.recordings.samples import mean, median
 
 # A high-pass leaves next to no mean in a block of this many of its periods, even with gaps in it.

@@ -11,8 +11,9 @@ from shmfast.base.arguments import checked_labels, checked_rate
 from shmfast.extensions import _native
 from shmfast.models.cross_spectra import CrossSpectra
 from shmfast.models.filter_check import check_filters
+from shmfast.recordings.contents import Filters
 from shmfast.recordings.dropouts import without_dropouts
-from shmfast.recordings.recording import Filters, Recording
+from shmfast.recordings.recording import Recording
 
 Rule = Literal["none", "standard", "window"]
 

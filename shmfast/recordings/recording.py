@@ -10,13 +10,7 @@ import numpy as np
 from shmfast.base.arguments import checked_rate
 from shmfast.base.errors import needs_extra
 from shmfast.recordings import notebooks
-from shmfast.recordings.contents import RATE_TOLERANCE as RATE_TOLERANCE
-from shmfast.recordings.contents import Column as Column
 from shmfast.recordings.contents import Contents
-from shmfast.recordings.contents import Filters as Filters
-from shmfast.recordings.contents import listed as listed
-from shmfast.recordings.contents import same_rate as same_rate
-from shmfast.recordings.contents import same_unit as same_unit
 
 
 class Recording(Contents):

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from shmfast.recordings.recording import Recording, listed
+from shmfast.recordings.contents import listed
+from shmfast.recordings.recording import Recording
 from shmfast.recordings.samples import Samples
 
 _LISTED, _LISTED_DISTRUSTED = 5, 10

@@ -11,7 +11,7 @@ import numpy as np
 
 from shmfast.models.cross_spectra import CrossSpectra, Group
 from shmfast.models.segments import STRIDE, Segments, block_means
-from shmfast.recordings.recording import listed
+from shmfast.recordings.contents import listed
 from shmfast.recordings.samples import Doubles, Samples
 from shmfast.repairing.agreement import Fault, Faults, Predictor, Stretch
 from shmfast.repairing.blame import Mismatch, blame

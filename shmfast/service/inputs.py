@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from shmfast.recordings.recording import same_rate, same_unit
+from shmfast.recordings.contents import same_rate, same_unit
 from shmfast.service import cpsens
 from shmfast.service.cpsens import NANO, Description, Packet
 from shmfast.service.metrics import Tally

@@ -18,7 +18,7 @@ import pytest
 from scipy.io import loadmat, savemat
 
 import shmfast
-from shmfast.recordings.recording import Column
+from shmfast.recordings.contents import Column
 
 from helpers import DATA as STORED
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shmfast
-from shmfast.recordings.recording import same_unit
+from shmfast.recordings.contents import same_unit
 
 from helpers import DATA as STORED
 from helpers import EXAMPLES

@@ -13,7 +13,7 @@ import numpy as np
 from shmfast.cli import options
 from shmfast.diagnosis.verdicts import Verdict, diagnose, hat_engine, reference_model
 from shmfast.jobs.diagnose_files import diagnose_files
-from shmfast.recordings.recording import listed
+from shmfast.recordings.contents import listed
 
 
 def add_arguments(parser: ArgumentParser) -> None:

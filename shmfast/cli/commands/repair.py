@@ -13,7 +13,7 @@ from shmfast.cli import options
 from shmfast.diagnosis import SENSOR_FAULTS
 from shmfast.engines.backends import PRECISIONS
 from shmfast.recordings import formats
-from shmfast.recordings.recording import listed
+from shmfast.recordings.contents import listed
 
 if TYPE_CHECKING:
     from shmfast.jobs.repair_file import Job

@@ -23,7 +23,7 @@ from shmfast.jobs.report.markup import (
 from shmfast.jobs.report.plots import Fault, Values, channel_map, shaded, visible
 from shmfast.jobs.report.signals import cell_starts, channel_plots
 from shmfast.jobs.report.times import duration, moment, time_ticks
-from shmfast.recordings.recording import listed
+from shmfast.recordings.contents import listed
 
 if TYPE_CHECKING:
     from shmfast.jobs.repair_file import Outcome

@@ -211,7 +211,7 @@ def main() -> None:
             "Palisaden from four loggers that drift by up to 100 ppm",
             command,
             head,
-            [clocks(n) for n in (1, 3, 5)],
+            [clocks(n) for n in range(6)],
         )
 
 

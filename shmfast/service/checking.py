@@ -22,7 +22,7 @@ _LISTEN_SECONDS = 2
 def check(path: PathLike) -> Iterator[str]:
     """Yield a line for each thing that is tried. Raises ValueError or OSError if one fails."""
     config = read_config(path)
-    pipeline = Pipeline(config, lambda *_: None, Tally())
+    pipeline = Pipeline(config, lambda *_: None, Tally(quiet=True))
     yield f"model: fits the {len(config.channels)} channels, at {pipeline.rate:g} Hz"
     existing = next(p for p in (config.state_dir, *config.state_dir.parents) if p.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):

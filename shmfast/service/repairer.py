@@ -32,6 +32,10 @@ class Repairer:
             self._stream = self._new_stream()
         except ValueError as error:
             raise ValueError(str(error).replace("the recording", "the configuration")) from None
+        if self.model.metadata.spectra is None:
+            tally.log(
+                "the model has no cross-spectra, so a wrong sensor is not noticed; train it again"
+            )
         width = len(config.channels)
         self.delay, self.units = self._stream.delay, list(self._stream.units or [""] * width)
         self.end = 0

@@ -21,7 +21,8 @@ def resampled(signal: Samples, fraction: float) -> Samples:
     A lost sample stays lost. What may be a dropout keeps its exact value, so that the repair can
     recognise it. Neither spreads into its neighbours.
     """
-    nearest, doubtful = signal[MARGIN:-MARGIN], np.isnan(signal) | is_marker(signal)
+    nearest, smooth = signal[MARGIN:-MARGIN], signal.astype(np.float64)
+    doubtful = np.isnan(smooth) | is_marker(smooth)
     repeats = signal[1:] == signal[:-1]
     if np.count_nonzero(repeats) >= _FLAT:
         flat = run_lengths(repeats) >= _FLAT
@@ -29,7 +30,6 @@ def resampled(signal: Samples, fraction: float) -> Samples:
         doubtful[:-1] |= flat
     if doubtful.all():
         return nearest
-    smooth = signal.astype(np.float64)
     if doubtful.any():
         good = np.flatnonzero(~doubtful)
         smooth[doubtful] = np.interp(np.flatnonzero(doubtful), good, smooth[good])

@@ -108,14 +108,15 @@ def test_a_silent_channel_is_filled_and_later_corrected(mosquitto, serve, starte
 
 
 def test_a_frozen_broker_makes_no_sample_late(mosquitto, serve, started):
-    service, peer = serve(mosquitto.table, input="wait = 2"), started(Peer(mosquitto))
+    """With the network, whose delay is too short to hide a late sample."""
+    service, peer = serve(mosquitto.table, model=MODEL, input="wait = 4"), started(Peer(mosquitto))
     messages = list(packets(TRUTH[:4800]))
     peer.send(messages[:600])
     rows_from(peer, 32)
     peer.send(ahead := [m for m in messages[600:] if m[0] != "in/c/data"])
     eventually(lambda: service.metric(RECEIVED) == 32 * (600 + len(ahead)))
     mosquitto.process.send_signal(signals.SIGSTOP)
-    time.sleep(8)
+    time.sleep(12)
     mosquitto.process.send_signal(signals.SIGCONT)
     time.sleep(1)
     peer.send(m for m in messages[600:] if m[0] == "in/c/data")

@@ -146,7 +146,20 @@ def clocks(dead: int) -> str:
             sent.sort(key=lambda entry: entry[0])
             peer.send((topic, cpsens.encode_packet(packet)) for _, topic, packet in sent)
             errors.append(_dead_error(service, peer, names, expected, dead, 32 * len(sent)))
-    return f"| {dead + 1} | {errors[0]:.3f} | {errors[1]:.3f} | {errors[1] / errors[0]:.3f} |"
+    ratios = (
+        f"{errors[1] / errors[0]:.3f} | {_error_by_time(peer, names, signal, dead) / errors[0]:.3f}"
+    )
+    return f"| {dead + 1} | {errors[0]:.3f} | {errors[1]:.3f} | {ratios} |"
+
+
+def _error_by_time(peer: rig.Peer, names: list[str], signal: Samples, dead: int) -> float:
+    """At the fills' own timestamps. A logger that is wholly dead has no instants to follow."""
+    blocks = [p for p in peer.published.packets(names[dead]) if p.time > rig.EPOCH + 32e9]
+    starts = [(block.time - rig.EPOCH) / cpsens.NANO * 20 for block in blocks]
+    places = [start + np.arange(len(b.samples)) for start, b in zip(starts, blocks, strict=True)]
+    true = rig.sampled(signal[:, [dead]], np.concatenate(places))[:-100, 0]
+    fills = np.concatenate([block.samples for block in blocks])[:-100]
+    return float(np.linalg.norm(fills - true) / np.linalg.norm(true))
 
 
 def _dead_error(
@@ -206,6 +219,7 @@ def main() -> None:
         )
     if args.only in (None, "clocks"):
         head = "| dead channel | error with one counter | with four loggers | ratio |"
+        head += " ratio at the fills' timestamps |"
         _save(
             "clocks",
             "Palisaden from four loggers that drift by up to 100 ppm",

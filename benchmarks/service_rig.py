@@ -62,6 +62,14 @@ def packets(
                 yield f"in/{name}/data", cpsens.encode_packet(packet)
 
 
+def sampled(signal: Samples, places: Doubles) -> Samples:
+    """A signal, taken as band-limited, between its rows."""
+    finer = 64
+    fine = np.fft.irfft(np.fft.rfft(signal, axis=0), finer * len(signal), axis=0) * finer
+    columns = [np.interp(places * finer, np.arange(len(fine)), column) for column in fine.T]
+    return np.array(columns, np.float32).T
+
+
 class Logger(NamedTuple):
     """It samples by its own crystal, and stamps each packet with the true time and some jitter."""
 
@@ -80,12 +88,8 @@ class Logger(NamedTuple):
         )
 
     def record(self, signal: Samples) -> Samples:
-        """Its channels of a signal, taken as band-limited, at its own instants."""
-        places, finer = self.places(len(signal)), 64
-        spectrum = np.fft.rfft(signal[:, self.columns], axis=0)
-        fine = np.fft.irfft(spectrum, finer * len(signal), axis=0) * finer
-        columns = [np.interp(places * finer, np.arange(len(fine)), column) for column in fine.T]
-        return np.array(columns, np.float32).T
+        """Its channels of a signal, at its own instants."""
+        return sampled(signal[:, self.columns], self.places(len(signal)))
 
     def packets(
         self, recorded: Samples, names: Sequence[str], rate: float, seed: int = 0

@@ -52,9 +52,11 @@ class Verdict:
 
     @property
     def faulty(self) -> bool:
+        """Whether the label names a fault."""
         return is_fault(self.label)
 
     def as_json(self) -> dict[str, Any]:
+        """The verdict as plain values, as `diagnose --json` prints it."""
         always = {name: getattr(self, name) for name in ("channel", "start", "label")}
         always |= {"probability": self.probability, "reason": self.reason}
         always |= {"rows": [self.rows.start, self.rows.stop], "where": self.where and [*self.where]}

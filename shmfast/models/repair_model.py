@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from shmfast.models.metadata import Metadata
 from shmfast.recordings.dropouts import ChannelStatistics
-from shmfast.recordings.samples import Doubles, Mask, Samples
+from shmfast.recordings.samples import Doubles, Indices, Mask, Samples
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -19,6 +19,9 @@ class ErrorModel(Protocol):
     def variances(self, lost: Mask, wanted: Mask) -> Doubles: ...
 
     def draw(self, lost: Mask, wanted: Mask, rng: Generator) -> Doubles: ...
+
+    def misses(self, signal: Doubles, rows: Indices) -> Doubles:
+        """What a fill would miss of each sample in those rows, had it alone been lost."""
 
 
 class Filler(Protocol):

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from shmfast.recordings.jumps import Jump
-from shmfast.recordings.samples import Doubles, Mask, Samples, chunks, mean, median
+from shmfast.recordings.samples import Doubles, Indices, Mask, Samples, chunks, mean, median
 
 _BLOCK, _LAGS = 16, 4
 # The power around a block is mostly that of its neighbours, and for the rest that of many blocks.
 _NEAR, _WIDE, _WIDE_SHARE = 3, 17, 0.2
 _FITTED_BLOCKS = 512
+_LOUD, _USUAL_BLOCKS = 4.0, 128
+
+# From a signal and some of its rows, to what a model would miss of each of their samples.
+Misses = Callable[[Doubles, Indices], Doubles]
 
 
 class Loudness:
     """The power of what each measured sample adds to those before it, over its usual power.
 
     That is the load's doing, and it shows an impact at once, where the amplitude lags behind.
+    In loud blocks a structure may also leave its model, as when it yields or pounds. There the
+    power of the model's `misses` counts instead.
     """
 
-    def __init__(self, repaired: Samples, filled: Mask, jumps: Sequence[Jump]) -> None:
+    def __init__(
+        self, repaired: Samples, filled: Mask, jumps: Sequence[Jump], misses: Misses | None
+    ) -> None:
         filled = filled.copy() if jumps else filled
         for column, before, after, _ in jumps:  # a jump is no shaking
             filled[before : after + _LAGS + 1, column] = True
@@ -42,9 +50,14 @@ class Loudness:
             # The geometric mean, so that one channel's spike is not taken for shaking.
             found.append(np.exp(mean(np.log(powers / usual), axis=1)))
         common = np.concatenate(found)
+        if misses and (loud := common > _LOUD).any():
+            missed = _missed_powers(repaired, filled, loud, misses)
+            common[loud] = np.where(np.isfinite(missed), missed, common[loud])
         if (known := np.isfinite(common)).any():
             close, wide = (_smoothed(common, known, width) for width in (_NEAR, _WIDE))
-            self._powers = close + _WIDE_SHARE * (wide - close)
+            # A loud peak is no chance, so the blocks around it do not level it.
+            share = _WIDE_SHARE * (close < np.maximum(wide, _LOUD))
+            self._powers = close + share * (wide - close)
 
     def at(self, rows: slice) -> Doubles:
         """One value for each row, as a column."""
@@ -71,6 +84,23 @@ def _powers(blocks: Samples, unused: Mask, weights: Doubles) -> Doubles:
     missed[unused] = np.nan
     powers = mean(missed**2, axis=1)
     return np.where(powers > 0, powers, np.nan)
+
+
+def _missed_powers(repaired: Samples, filled: Mask, loud: Mask, misses: Misses) -> Doubles:
+    """In the loud blocks, over the usual power."""
+    usual = np.arange(len(loud)) % (len(loud) // _USUAL_BLOCKS + 1) == 0
+    powers = []
+    for part in chunks(repaired, _BLOCK):
+        blocks = np.flatnonzero((loud | usual)[part.start // _BLOCK : -(-part.stop // _BLOCK)])
+        rows = np.minimum(blocks[:, None] * _BLOCK + np.arange(_BLOCK), part.stop - part.start - 1)
+        # Steps, so that no baseline is needed.
+        steps = np.diff(repaired[part].astype(np.float64), axis=0, prepend=np.nan)
+        missed = misses(np.nan_to_num(steps), rows.ravel()).reshape(*rows.shape, steps.shape[1])
+        missed[filled[part][rows] | np.isnan(steps[rows]) | (missed == 0)] = np.nan
+        powers.append(mean(missed**2, axis=1))
+    found = np.concatenate(powers)
+    ratios = found[loud[loud | usual]] / median(found[usual[loud | usual]])
+    return np.exp(mean(np.log(ratios), axis=1))
 
 
 def _smoothed(values: Doubles, known: Mask, width: int) -> Doubles:

@@ -14,7 +14,7 @@ import numpy as np
 
 from shmfast.models.repair_model import ErrorModel
 from shmfast.recordings.jumps import jumps_in_gaps, without_jumps
-from shmfast.recordings.samples import Doubles, Mask, Samples, run_lengths
+from shmfast.recordings.samples import Doubles, Indices, Mask, Samples, run_lengths
 from shmfast.repairing.expected_error import ErrorSizes, error_sizes
 from shmfast.repairing.loudness import Loudness
 from shmfast.repairing.methods import Method, fitted_on
@@ -78,7 +78,13 @@ class Uncertainty:
 
     @cached_property
     def _loudness(self) -> Loudness:
-        return Loudness(self._repaired, self._filled, self._jumps)
+        return Loudness(
+            self._repaired, self._filled, self._jumps, self._misses if self._errors else None
+        )
+
+    def _misses(self, signal: Doubles, rows: Indices) -> Doubles:
+        assert self._errors
+        return self._errors.misses(signal[:, self._columns], rows)[:, np.argsort(self._columns)]
 
     def _damaged(self) -> Samples:
         lost = self._filled if self.unfilled is None else self._filled | self.unfilled

@@ -89,6 +89,15 @@ def test_sigma_follows_an_earthquake():
     assert 0.5 < over_sigma(fixed, truth, gaps[0]) < 2
 
 
+def test_sigma_grows_where_the_channels_stop_following_each_other():
+    rng, burst, gap = np.random.default_rng(0), np.s_[3000:3064], np.s_[2990:3074, 0]
+    truth = rng.standard_normal((6000, 1)) + rng.normal(0, 0.02, (6000, 6))
+    truth[burst] += rng.normal(0, 3, (64, 6))
+    data = truth.copy()
+    data[gap] = np.nan
+    assert 0.5 < over_sigma(repair(Recording(data)), truth, gap) < 2
+
+
 def test_a_sample_lost_at_a_jump_may_be_on_either_side():
     data = without(
         TRUTH + 100 * SPREAD * (np.arange(4000) > 2000)[:, None], mixed_loss(TRUTH.shape)

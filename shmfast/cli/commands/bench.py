@@ -13,7 +13,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_threads(parser)
     parser.add_argument("model", nargs="?", metavar="FILE", help="default: both articles' networks")
     parser.add_argument("--batch", type=int, default=1, help="windows or hours in a call")
-    parser.add_argument("--precision", choices=PRECISIONS["cpu"], default="float32")
+    parser.add_argument(
+        "--precision", choices=PRECISIONS["cpu"], default="float32", help="default: float32"
+    )
     parser.add_argument("--profile", action="store_true", help="also time each op")
 
 

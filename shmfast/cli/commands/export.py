@@ -14,7 +14,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "model", metavar="FILE", help="a model file, or for TensorRT an ONNX export"
     )
     options.add_output(parser)
-    parser.add_argument("--format", required=True, choices=["onnx", "tensorrt", "native"])
+    parser.add_argument(
+        "--format",
+        required=True,
+        choices=["onnx", "tensorrt", "native"],
+        help="native is for the C library",
+    )
     parser.add_argument("--precision", choices=PRECISIONS["tensorrt"], help="default: float32")
     engine = parser.add_argument_group("TensorRT")
     engine.add_argument("--target", metavar="sm_89", help="build with TensorRT-RTX, needing no GPU")

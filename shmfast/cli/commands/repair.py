@@ -49,9 +49,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--hat", metavar="FILE", help="the model that finds faults; default: the one shipped")
     add("--report", metavar="FILE.html", help="also write a page that shows the repair")
-    add("--backend", choices=list(PRECISIONS), default="cpu")
+    add("--backend", choices=list(PRECISIONS), default="cpu", help="for a network; default: cpu")
     precisions = sorted({name for names in PRECISIONS.values() for name in names})
-    add("--precision", choices=precisions, help="float32, or on a GPU float16")
+    add("--precision", choices=precisions, help="for a network; default: float32")
     options.add_threads(parser)
     add = parser.add_argument_group("a folder in and a folder out").add_argument
     add("--format", choices=[suffix[1:] for suffix in formats.WRITERS], help="of the outputs")

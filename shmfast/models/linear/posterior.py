@@ -13,7 +13,7 @@ import numpy as np
 from shmfast.models.linear.coarse import in_gaps, smoothed
 from shmfast.models.linear.parameters import Level, Parameters
 from shmfast.models.linear.solver import Factors
-from shmfast.recordings.samples import Doubles, Mask, dark_rows, in_blocks, mean, runs
+from shmfast.recordings.samples import Doubles, Indices, Mask, dark_rows, in_blocks, mean, runs
 
 _PIECE_VALUES = 1 << 15
 
@@ -46,6 +46,14 @@ class Posterior(NamedTuple):
             means = Posterior(self.levels[1:]).draw(*_in_means(lost, wanted, factor), rng)
             drawn += smoothed(means, factor)[: len(lost)] * lost
         return drawn
+
+    def misses(self, signal: Doubles, rows: Indices) -> Doubles:
+        model, missed = self.levels[0][0], np.zeros((len(rows), signal.shape[1]))
+        if len(rows) and 0 < model.order < len(signal):
+            varying = model.scales > 0
+            scaled = signal[:, varying] / model.scales[varying]
+            missed[:, varying] = model.solver.errors_if_hidden(scaled, rows)[0]
+        return missed * model.scales
 
     def _quick_draw(self, lost: Mask, wanted: Mask, rng: np.random.Generator) -> Doubles:
         """Of the first level's errors, without what the next level corrects."""

@@ -154,7 +154,7 @@ class CrossSpectra:
         return hash(self.scales.tobytes())
 
 
-def diagonal(matrices: Complexes) -> Doubles:
+def diagonal(matrices: npt.NDArray[Any]) -> Doubles:
     return matrices.diagonal(axis1=1, axis2=2).real
 
 

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -117,7 +118,9 @@ def test_a_network_falls_back_in_an_earthquake_that_it_cannot_follow(palisaden, 
     truth = earthquake(2000, 6)
     lost = loss_patterns.gaps(np.random.default_rng(0), truth.shape, length, 7 * length)
     data = np.where(lost, np.nan, truth)
-    fixed = shmfast.repair(Recording(data), palisaden, estimate_error=False)
+    unchecked = copy.copy(palisaden)  # its spectra would show that this is another structure
+    unchecked.metadata = replace(palisaden.metadata, spectra=None)
+    fixed = shmfast.repair(Recording(data), unchecked, estimate_error=False)
     assert error(fixed.data, truth, lost) < 1.1 * min(error(interpolated(data), truth, lost), 1)
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from shmfast.base.arguments import whole_number
 from shmfast.base.errors import needs_extra
 from shmfast.cli import options
 from shmfast.engines import api
@@ -64,12 +65,13 @@ def run(args: Namespace) -> None:
             raise ValueError(f"{_flag(min(fixed))} cannot change with --from")
         given.setdefault("samples", sizes.samples)
     options.check_output(args.output, [*args.inputs, *filter(None, [args.labels, args.start])])
-    _METHODS[method](args, Settings(**given), start)
+    settings = Settings(**given)
+    with nullcontext() if method == "linear" else _torch_set_up(args.threads):
+        _METHODS[method](args, settings, start)
 
 
 def _tfgformer(args: Namespace, settings: Settings, start: Model | None) -> None:
     split = split_by_time(options.read_each(args), settings.samples, args.keep_flat)
-    _start_torch(args)
     from shmfast.training.tfgformer import train_tfgformer
 
     network = start.trainable() if start else None
@@ -95,7 +97,6 @@ def _linear(args: Namespace, settings: Settings, start: Model | None) -> None:
 
 
 def _hat(args: Namespace, settings: Settings, start: Model | None) -> None:
-    _start_torch(args)
     from shmfast.training.labelled import train_hat
 
     network = start.trainable() if start else None
@@ -130,14 +131,19 @@ def _linear_error(split: Split) -> float:
     return validation_error(fit_linear(split.training, keep_flat=True), split.validation)
 
 
-def _start_torch(args: Namespace) -> None:
+@contextmanager
+def _torch_set_up(threads: int | None) -> Iterator[None]:
     with needs_extra("torch", "training a network"):
         import torch
         import tqdm  # noqa: F401
 
+    if threads is not None:
+        torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    if args.threads is not None:
-        torch.set_num_threads(whole_number("threads", args.threads, 1, 1024))
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _flag(name: str) -> str:

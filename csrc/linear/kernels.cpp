@@ -184,7 +184,14 @@ void invert(const Skyline& matrix, Columns columns, Ring ring, double* variances
       divide<false>(diagonal, tile);
       if (i > j) transpose(tile, inverse(j, i));
     }
-    for (int c = 0; c < kSide; ++c) variances[j * kSide + c] = inverse(j, j)[c * kSide + c];
+    double* own = inverse(j, j);
+    for (int c = 0; c < kSide; ++c) {
+      variances[j * kSide + c] = own[c * kSide + c];
+      // Rounding leaves the tile not quite symmetric, which would grow from each tile to the next.
+      for (int r = 0; r < c; ++r) {
+        own[r * kSide + c] = own[c * kSide + r] = (own[r * kSide + c] + own[c * kSide + r]) / 2;
+      }
+    }
   }
 }
 

@@ -187,3 +187,17 @@ def test_arrays_that_do_not_fit_are_refused():
             solver.errors_if_hidden(window, np.array([row]))
     with pytest.raises(ValueError, match="a value for each lost sample"):
         solver.fill(x, rng=SimpleNamespace(standard_normal=lambda _: np.ones(3)))
+
+
+@on_each_isa
+def test_variances_stay_right_along_a_long_gap_in_a_smooth_signal(isa):
+    """Rounding errors grow from tile to tile where neighbouring samples are nearly the same."""
+    spectrum = np.fft.rfft(PALISADEN[:2000, :1] / PALISADEN[:, 0].std(), axis=0)
+    smooth = 5 * np.fft.irfft(spectrum, 10_000, axis=0)
+    lagged = np.lib.stride_tricks.sliding_window_view(smooth[:, 0], 41)
+    whitening = np.linalg.inv(np.linalg.cholesky(np.cov(lagged.T) + 1e-5 * np.eye(41)))
+    window = smooth[:700].copy()
+    window[50:650] = np.nan
+    variances = solver_for(isa, whitening, 1).variances(np.isnan(window))
+    expected = dense_solve(whitening, window)[1].diagonal()
+    np.testing.assert_allclose(variances[50:650, 0], expected, rtol=1e-6)

@@ -77,6 +77,6 @@ def iter_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Recor
     return (_filtered(piece, reading) for piece in inputs.iter_each(paths, reading))
 
 
-def _filtered(piece: inputs.Piece, reading: ReadOptions) -> Recording:
+def _filtered(piece: inputs.Input, reading: ReadOptions) -> Recording:
     with inputs.naming(piece.source):
         return filtered(piece.recording, reading.highpass, reading.resample, reading.keep_flat)

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 class ErrorModel(Protocol):
     """What a fill misses at the `wanted` ones of the `lost` samples, at the usual loudness."""
 
+    @property
+    def drift_rows(self) -> int:
+        """What changes more slowly than in this many rows is drift, and no vibration."""
+
     def variances(self, lost: Mask, wanted: Mask) -> Doubles: ...
 
     def draw(self, lost: Mask, wanted: Mask, rng: Generator) -> Doubles: ...

@@ -101,16 +101,17 @@ def error_sizes(
         spans = [
             slice(start, start + length) for start in starts[[draw(chances) for _ in range(4)]]
         ]
-        error, power = _by_analogy(data, repaired, spans, loudness, method)
-        sizes.vibration[untested] = (error * at_losses)[untested]
-        sizes.power[untested] = (power * at_losses)[untested]
+        alike = _by_analogy(data, repaired, spans, loudness, method)
+        sizes.vibration[untested] = (alike.vibration * at_losses)[untested]
+        sizes.level[untested] = alike.level[untested]
+        sizes.power[untested] = (alike.power * at_losses)[untested]
     return sizes
 
 
 def _by_analogy(
     data: Samples, repaired: Samples, spans: Sequence[slice], loudness: Loudness, method: Method
-) -> tuple[Doubles, Doubles]:
-    """The error and power, at the usual loudness, of channels that have no samples to hide.
+) -> ErrorSizes:
+    """The sizes, at the usual loudness, for channels that have no samples to hide.
 
     Live channels are hidden in their place, in turn. That shows how real errors compare with what
     the model expects. A network expects what its spectra leave unexplained, or if it has none, the
@@ -127,23 +128,34 @@ def _by_analogy(
             squares = method.errors.variances(own, own)[:, np.argsort(method.columns)]
         return mean(np.where(lost[: len(squares)], squares, np.nan), axis=0)
 
-    ratios, expectations, powers = [], [], []
+    ratios, expectations, powers, shifts = [], [], [], []
     for turn, rows in enumerate(spans):
         truth, loud = data[rows], loudness.at(rows).mean()
         lost = np.isnan(truth)
         live = np.flatnonzero((lost.mean(axis=0) < 0.5) & (np.fmax.reduce(truth) > mean(truth, 0)))
         unit = 1 if method.errors or method.spectra else loud
         expectations.append(expected(lost, repaired[rows]) / unit)
-        powers.append(mean((repaired[rows] - mean(repaired[rows], axis=0)) ** 2, axis=0) / loud)
+        powers.append(_power(repaired[rows]) / loud)
         if len(live):
             hidden = live[turn * len(live) // len(spans) :][:1]
             lost[:, hidden] = True
             result = method.trial(np.where(lost, np.nan, truth), rows)
-            real = mean((result - truth)[:, hidden] ** 2, axis=None) / loud
+            # A sensor's drift is no vibration, and a draw must not make up for it.
+            missed = (result - truth)[:, hidden]
+            blocks = in_blocks(missed, method.errors.drift_rows if method.errors else len(missed))
+            shift = mean(blocks, axis=1)[:, None]
+            real = mean((blocks - shift) ** 2, axis=None) / loud
+            shifts.append((mean(shift**2, axis=None), _power(result[:, hidden])[0] / loud + real))
             ratios.append(real * unit / (expected(lost, result)[hidden[0]] or np.nan))
     logs = np.log(np.array([ratio for ratio in ratios if ratio > 0]))
     error = mean(np.array(expectations), axis=0) * np.exp(mean(logs, axis=None))
-    return error, error + mean(np.array(powers), axis=0)
+    power = error + mean(np.array(powers), axis=0)
+    level = mean(np.array([shift / size for shift, size in shifts if size > 0]), axis=None)
+    return ErrorSizes(error, np.nan_to_num(level * power), power)
+
+
+def _power(samples: Samples) -> Doubles:
+    return mean((samples - mean(samples, axis=0)) ** 2, axis=0)
 
 
 def _thinned(pattern: Mask, lost: Mask, rng: np.random.Generator) -> Doubles:

@@ -15,7 +15,7 @@ from statistics import median_low
 import numpy as np
 
 from shmfast.service.cpsens import Packet
-from shmfast.service.series import Limits, Series
+from shmfast.service.series import Series, Timing
 from shmfast.service.timeline import Rows, Span, Timeline, margin_of, shift_beside
 
 # Gets a channel, why these samples of it are in no row ("late" or "unaligned"), and the samples.
@@ -28,7 +28,7 @@ _MOST_STRAYS = 16  # for each channel
 
 class Aligner:
     def __init__(
-        self, limits: Limits, neighbours: Sequence[Sequence[int]], correct: Correct
+        self, limits: Timing, neighbours: Sequence[Sequence[int]], correct: Correct
     ) -> None:
         """For each channel, `neighbours` starts with those likeliest to share its logger."""
         self._limits, self._neighbours, self._correct = limits, neighbours, correct

@@ -13,7 +13,7 @@ from shmfast.service import cpsens
 from shmfast.service.config import STEPS, Config
 from shmfast.service.cpsens import Description, Packet
 from shmfast.service.metrics import Tally
-from shmfast.service.repairer import Repairer
+from shmfast.service.repairer import RowRepairer
 from shmfast.service.series import Series
 from shmfast.service.timeline import Span, margin_of
 
@@ -58,7 +58,7 @@ class ChannelOutput:
     def expect(self, spans: list[Span]) -> None:
         self._spans.extend(spans)
 
-    def advance(self, repairer: Repairer, column: int, block: int, ended: bool = False) -> None:
+    def advance(self, repairer: RowRepairer, column: int, block: int, ended: bool = False) -> None:
         """Publish the blocks whose rows are repaired. `block` serves a channel that is silent."""
         while self._spans:
             series, stop, shift, last = self._spans[0]

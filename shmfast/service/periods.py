@@ -19,7 +19,7 @@ from shmfast.service.cpsens import time_after
 from shmfast.service.inputs import ChannelInput
 from shmfast.service.metrics import Tally
 from shmfast.service.outputs import Publish
-from shmfast.service.repairer import Repairer
+from shmfast.service.repairer import RowRepairer
 from shmfast.service.timeline import Rows
 
 
@@ -27,7 +27,7 @@ class PeriodDiagnoser:
     def __init__(
         self,
         config: Config,
-        repairer: Repairer,
+        repairer: RowRepairer,
         inputs: Sequence[ChannelInput],
         publish: Publish,
         tally: Tally,

@@ -14,8 +14,8 @@ from shmfast.service.inputs import ChannelInput, mismatch
 from shmfast.service.metrics import Tally
 from shmfast.service.outputs import ChannelOutput, Publish
 from shmfast.service.periods import PeriodDiagnoser
-from shmfast.service.repairer import Repairer
-from shmfast.service.series import Limits, Series
+from shmfast.service.repairer import RowRepairer
+from shmfast.service.series import Series, Timing
 from shmfast.service.spool import Checkpoint, Cursor, Message
 from shmfast.service.timeline import Rows, Span
 
@@ -36,7 +36,7 @@ class Pipeline:
         self._tally, self._names = tally, list(config.channels)
         self._topics = list(config.channels.values())
         self._channel_of = {topic: n for n, topic in enumerate(self._topics)}
-        self._repairer = repairer = Repairer(config, tally)
+        self._repairer = repairer = RowRepairer(config, tally)
         self.rate, self.delay = repairer.rate, repairer.delay / repairer.rate
         self.expected = [Description(self.rate, u, config.input.type or "") for u in repairer.units]
 
@@ -45,7 +45,7 @@ class Pipeline:
             most = _MOST_BUFFERED_SAMPLES // len(self._names) / self.rate
             raise ValueError(f"at this rate, input.buffer can be at most {most:.0f} seconds")
         by_time = config.input.align == "timestamp"
-        self._limits = Limits(self.rate, config.input.wait, capacity, by_time)
+        self._limits = Timing(self.rate, config.input.wait, capacity, by_time)
         self._aligner = Aligner(self._limits, _neighbours(self._topics), self._correct)
         self._inputs: list[ChannelInput] = []
         self._outputs: list[ChannelOutput] = []

@@ -19,7 +19,7 @@ from shmfast.service.series import Series
 _KEPT_ROWS = 4 * MARGIN
 
 
-class Repairer:
+class RowRepairer:
     """Rows follow one another. Those before `end` are repaired, and the latest can be read."""
 
     def __init__(self, config: Config, tally: Tally) -> None:

@@ -20,7 +20,7 @@ _FIRST_TIMESTAMPS = 32
 _STALE_SECONDS = 60
 
 
-class Limits(NamedTuple):
+class Timing(NamedTuple):
     rate: float
     wait: float  # seconds
     capacity: int  # rows
@@ -47,7 +47,7 @@ class Series:
     put into rows, and those before `sent` have been published.
     """
 
-    def __init__(self, limits: Limits, origin: int, time: int, dtype: np.dtype) -> None:
+    def __init__(self, limits: Timing, origin: int, time: int, dtype: np.dtype) -> None:
         self._limits, self.origin = limits, origin
         self.start = self.end = self.taken = self.sent = 0
         self.has_output = False  # once it has, `sent` cannot move back

@@ -16,7 +16,7 @@ import numpy as np
 
 from shmfast.recordings.samples import Samples
 from shmfast.service.resampling import MARGIN, resampled
-from shmfast.service.series import Limits, Series
+from shmfast.service.series import Series, Timing
 
 # In samples: a misalignment that is not worth resampling for.
 _NEGLIGIBLE = 0.02
@@ -65,7 +65,7 @@ class Timeline:
     """Rows before `head` have been handed on. No series reaches beyond `frontier`."""
 
     def __init__(
-        self, limits: Limits, neighbours: Sequence[Sequence[int]], reference: Series, head: int
+        self, limits: Timing, neighbours: Sequence[Sequence[int]], reference: Series, head: int
     ) -> None:
         self._limits, self._neighbours, self.reference = limits, neighbours, reference
         self.head = self.frontier = head

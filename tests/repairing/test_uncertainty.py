@@ -78,6 +78,13 @@ def test_a_wholly_dead_channel_has_an_expected_error(models, dead):
     assert 0.7 < over_sigma(fixed, TRUTH, lost) < 1.4
 
 
+def test_drift_widens_a_dead_channels_sigma_and_not_its_draw(models):
+    truth, lost = TRUTH + 2 * SPREAD, np.tile(np.arange(6) == 0, (len(TRUTH), 1))
+    fixed = repair(Recording(without(truth, lost)), models["linear"], fill="draw")
+    assert 0.5 < over_sigma(fixed, truth, lost) < 1.4
+    assert fixed.data[:, 0].std() == pytest.approx(truth[:, 0].std(), rel=0.05)
+
+
 def test_sigma_follows_an_earthquake():
     truth = earthquake(3000)
     peak, column = np.unravel_index(np.abs(truth).argmax(), truth.shape)

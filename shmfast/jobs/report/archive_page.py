@@ -22,7 +22,7 @@ from shmfast.jobs.report.markup import (
     tag,
     write_page,
 )
-from shmfast.jobs.report.plots import Fault, Frame, Values, channel_map
+from shmfast.jobs.report.plots import FaultMark, Frame, Values, channel_map
 from shmfast.jobs.report.repair_page import ERROR_MEANING
 from shmfast.jobs.report.times import time_ticks
 from shmfast.recordings.recording import Recording
@@ -117,7 +117,7 @@ def _map(axis: _Axis, names: Sequence[str]) -> Markup:
     lost = axis.cells(np.array([[e.lost.get(c, e.rows) / e.rows for c in names] for e in entries]))
     layers = {"filled": filled, "lost": lost, "measured": np.isnan(lost) * _NO_FILE}
     faults = [
-        Fault(row, axis.starts[first], axis.stops[last], [1], text)
+        FaultMark(row, axis.starts[first], axis.stops[last], [1], text)
         for row, name in enumerate(names)
         for first, last, text in _spells(axis, name)
     ]

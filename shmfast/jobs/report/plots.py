@@ -108,7 +108,7 @@ def number_ticks(low: float, high: float, most: int, unit: str = "") -> AxisLabe
     ]
 
 
-class Fault(NamedTuple):
+class FaultMark(NamedTuple):
     """A mark on a map: a row, a span of it from 0 to 1, and how faulty each part of that looks."""
 
     row: int
@@ -135,7 +135,10 @@ def shaded(
 
 
 def channel_map(
-    names: Sequence[str], layers: Mapping[str, Values], faults: Iterable[Fault], ticks: AxisLabels
+    names: Sequence[str],
+    layers: Mapping[str, Values],
+    faults: Iterable[FaultMark],
+    ticks: AxisLabels,
 ) -> Markup:
     """A row for each channel. Each layer is a style, and its share of (cells, channels)."""
     pitch = 26 if len(names) <= 16 else 18

@@ -20,7 +20,7 @@ from shmfast.jobs.report.markup import (
     tag,
     write_page,
 )
-from shmfast.jobs.report.plots import Fault, Values, channel_map, shaded, visible
+from shmfast.jobs.report.plots import FaultMark, Values, channel_map, shaded, visible
 from shmfast.jobs.report.signals import cell_starts, channel_plots
 from shmfast.jobs.report.times import duration, moment, time_ticks
 from shmfast.recordings.contents import listed
@@ -88,7 +88,7 @@ def _map(outcome: Outcome, layers: dict[str, Values]) -> Markup:
     after, samples = outcome.after, len(outcome.after.data)
     row_of = {name: row for row, name in enumerate(after.names())}
     faults = [
-        Fault(
+        FaultMark(
             row_of[v.channel], v.rows.start / samples, v.rows.stop / samples, v.where or (), v.label
         )
         for v in outcome.verdicts

@@ -5,6 +5,7 @@ Both depend only on which samples are lost. They are for vibration as loud as th
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,10 @@ class Posterior(NamedTuple):
     """An `ErrorModel`, in each channel's unit. Blackouts with no wanted sample are left at 0."""
 
     levels: Sequence[Level]
+
+    @property
+    def drift_rows(self) -> int:
+        return self.levels[-1][0].spacing * math.prod(factor for _, factor in self.levels)
 
     def variances(self, lost: Mask, wanted: Mask) -> Doubles:
         model, factor = self.levels[0]

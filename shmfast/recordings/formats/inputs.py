@@ -23,20 +23,20 @@ _IPC_SHM_NAME = re.compile(r"(\d{4}-[01]\d-[0-3]\d) ([0-2]\d)-VIB\.mat$")
 _IPC_SHM_RATE, _IPC_SHM_ROWS = 20.0, 72000
 
 
-class Piece(NamedTuple):
+class Input(NamedTuple):
     source: str  # its file, if it has only one
     recording: Recording
 
 
-def read_joined(paths: Sequence[PathLike], reading: ReadOptions) -> Piece:
+def read_joined(paths: Sequence[PathLike], reading: ReadOptions) -> Input:
     return _joined(list(_pieces(paths, reading)), reading)
 
 
-def iter_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Piece]:
+def iter_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Input]:
     return (_selected(piece, reading) for piece in _pieces(paths, reading))
 
 
-def read_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Piece]:
+def read_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Input]:
     pieces = list(_pieces(paths, reading))
     first = set(pieces[0].recording.names())
     if (
@@ -130,20 +130,20 @@ def _with_mask(recording: Contents, path: Path, mask: Path) -> Contents:
         ) from None
 
 
-def _joined(pieces: Sequence[merging.Piece], reading: ReadOptions) -> Piece:
+def _joined(pieces: Sequence[merging.Piece], reading: ReadOptions) -> Input:
     source = pieces[0].source if len(pieces) == 1 else ""
     with naming(source):
         return _selected(merging.Piece(source, joining.join(pieces, reading)), reading)
 
 
-def _selected(piece: merging.Piece, reading: ReadOptions) -> Piece:
+def _selected(piece: merging.Piece, reading: ReadOptions) -> Input:
     source, recording = piece.source, as_recording(piece.recording, "read")
     if reading.channels is None:
-        return Piece(source, recording)
+        return Input(source, recording)
     names = [
         name
         for asked in reading.channels
         for name in (set("*?") & set(asked) and recording.matching(asked)) or [asked]
     ]
     with naming(source):
-        return Piece(source, recording.select(names))
+        return Input(source, recording.select(names))

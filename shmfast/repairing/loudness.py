@@ -14,6 +14,8 @@ _BLOCK, _LAGS = 16, 4
 _NEAR, _WIDE, _WIDE_SHARE = 3, 17, 0.2
 _FITTED_BLOCKS = 512
 _LOUD, _USUAL_BLOCKS = 4.0, 128
+# A spike in one channel makes the model miss in all, though their fills hardly suffer.
+_MOST_BEYOND = 16.0
 
 # From a signal and some of its rows, to what a model would miss of each of their samples.
 Misses = Callable[[Doubles, Indices], Doubles]
@@ -51,8 +53,8 @@ class Loudness:
             found.append(np.exp(mean(np.log(powers / usual), axis=1)))
         common = np.concatenate(found)
         if misses and (loud := common > _LOUD).any():
-            missed = _missed_powers(repaired, filled, loud, misses)
-            common[loud] = np.where(np.isfinite(missed), missed, common[loud])
+            missed, own = _missed_powers(repaired, filled, loud, misses), common[loud]
+            common[loud] = np.where(np.isnan(missed), own, np.minimum(missed, _MOST_BEYOND * own))
         if (known := np.isfinite(common)).any():
             close, wide = (_smoothed(common, known, width) for width in (_NEAR, _WIDE))
             # A loud peak is no chance, so the blocks around it do not level it.

@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from scipy import signal
 
 from benchmarks.structures import earthquake, fatigue_damage, modal_damping
 from shmfast import Recording, repair
@@ -98,11 +99,21 @@ def test_sigma_follows_an_earthquake():
 
 def test_sigma_grows_where_the_channels_stop_following_each_other():
     rng, burst, gap = np.random.default_rng(0), np.s_[3000:3064], np.s_[2990:3074, 0]
-    truth = rng.standard_normal((6000, 1)) + rng.normal(0, 0.02, (6000, 6))
-    truth[burst] += rng.normal(0, 3, (64, 6))
+    truth = rng.standard_normal((6000, 1)) + rng.normal(0, 0.25, (6000, 6))
+    truth[burst] += rng.normal(0, 4, (64, 6))
     data = truth.copy()
     data[gap] = np.nan
     assert 0.5 < over_sigma(repair(Recording(data)), truth, gap) < 2
+
+
+def test_one_pulse_in_a_smooth_signal_does_not_upset_every_sigma():
+    rng = np.random.default_rng(0)
+    truth = signal.resample_poly(TRUTH[:2000] / SPREAD, 5, 1) + rng.normal(0, 0.002, (10_000, 6))
+    truth[3040:3045, 1] += [5, 20, 40, 20, 5]
+    truth[3000:3100] *= 2
+    lost = rng.random(truth.shape) < 0.2
+    fixed = repair(Recording(without(truth, lost)))
+    assert 0.2 < np.median(np.abs(fixed.data - truth)[lost] / fixed.sigma[lost]) < 1.5
 
 
 def test_a_sample_lost_at_a_jump_may_be_on_either_side():

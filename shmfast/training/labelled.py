@@ -18,6 +18,7 @@ from shmfast.models.metadata import Seen
 from shmfast.models.model_file import read_model
 from shmfast.models.provenance import seen
 from shmfast.networks.architecture import FAULTS, SEGMENT, HATArchitecture
+from shmfast.networks.reference import reference
 from shmfast.networks.reference.hat import HAT
 from shmfast.networks.weights import Network
 from shmfast.recordings.recording import Recording
@@ -29,6 +30,7 @@ from shmfast.training.simulated import Labelled, simulated_batch
 
 DEFAULT_STEPS = 300
 VALIDATION_SHARE = 0.2
+_REGRESSED, _START_LOGIT = 64, 4.0
 
 
 class Example(NamedTuple):
@@ -73,7 +75,7 @@ def train_hat(
             seed = settings.seed, int(rng.integers(2**62))
             yield simulated_batch(seed, len(training[0].x) // SEGMENT)
 
-    model = _with_classes(start, start_names, names)
+    model = _with_classes(start, names, training)
     checks = _of_each_class(held_out, budget.validation_examples(settings.batch))
     task = hat_task(model.to(device), draw, list(map(_as_batch, checks)), learning_rate=5e-4)
     start_error = task.validate() if names == start_names else None
@@ -91,14 +93,22 @@ def _classes(labels: PathLike, known: tuple[str, ...]) -> tuple[str, ...]:
     return known
 
 
-def _with_classes(start: Network, old: tuple[str, ...], new: tuple[str, ...]) -> HAT:
-    """A class keeps its weights if the starting HAT has its name, and starts at zero if not."""
-    kept = np.array([[a.casefold() == b.casefold() for a in old] for b in new], np.float32)
-    weights = {
-        name: torch.from_numpy(kept @ array if name.startswith("classifier.") else array)
-        for name, array in start.weights.items()
-    }
-    model = HAT(new, dropout=0, attention_dropout=0)
+@torch.no_grad()
+def _with_classes(start: Network, names: tuple[str, ...], examples: list[Example]) -> HAT:
+    """For other classes the classifier starts from a ridge regression; gradients are too slow."""
+    weights = {name: torch.from_numpy(array) for name, array in start.weights.items()}
+    if names != cast(HATArchitecture, start.architecture).classes:
+        some, encoder = _of_each_class(examples, _REGRESSED), reference(start)
+        encoder.add_module("classifier", torch.nn.Identity())
+        features = torch.cat([encoder(torch.from_numpy(_as_batch(e).x)) for e in some])
+        logits = _START_LOGIT * torch.eye(len(names))[[example.label for example in some]]
+        centred = features - features.mean(0)
+        products = centred.T @ centred
+        ridge = (0.01 * products.trace() + 1e-6) * torch.eye(len(products))
+        weight = torch.linalg.solve(products + ridge, centred.T @ logits)
+        bias = logits.mean(0) - features.mean(0) @ weight
+        weights |= {"classifier.weight": weight.T, "classifier.bias": bias}
+    model = HAT(names, dropout=0, attention_dropout=0)
     model.load_state_dict(model.state_dict() | weights)
     return model
 

@@ -24,7 +24,7 @@ from helpers import DATA, DEVICE, exactly, run_python
 
 TINY = TFGFormerCase("tiny", 2, 64, 1, 0)
 # Each of these runs in the other precision.
-TOO_SLOW = {(name, "float32") for name in ("windowed", "ragged", "ortho", "no_gate")} | {
+TOO_SLOW = {(name, "float32") for name in ("windowed", "tiled", "ragged", "ortho", "no_gate")} | {
     (name, "float16") for name in ("any_length", "dilations", "no_spectral", "no_transformer")
 }
 

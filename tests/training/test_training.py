@@ -250,21 +250,9 @@ def test_hat_learns_classes_of_ones_own_and_is_not_scored_on_those_hours(folder,
     command = f"train {first} --rate 10 -o m --labels first.csv --steps 12 --batch 2"
     assert main(command.split()) == 0
     assert "this HAT     0.000" in capsys.readouterr().out
-    assert (
-        main(
-            [
-                "evaluate",
-                "hours",
-                "--rate",
-                "10",
-                "--model",
-                "m",
-                "--labels",
-                "labels.csv",
-                "--json",
-            ]
-        )
-        == 0
-    )
+    command = "evaluate hours --rate 10 --model m --labels labels.csv --json"
+    assert main(command.split()) == 0
     scores = json.loads(capsys.readouterr().out)
-    assert (scores["confusion"], scores["hours_left_out"]) == ([[1, 0], [0, 1]], 3)
+    assert (scores["confusion"], scores["hours_left_out"]) == ([[1, 0, 0], [0, 1, 0]], 3)
+    verdicts = shmfast.diagnose(shmfast.read("hours/3.npy", rate=10), "m")
+    assert min(verdict.probability for verdict in verdicts) > 0.8

@@ -1,5 +1,7 @@
 """Fast engines for TFGFormer, which fills lost samples, and HAT, which names a sensor's fault."""
 
+from contextlib import nullcontext
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from shmfast.base.errors import (
@@ -10,24 +12,24 @@ from shmfast.base.errors import (
     needs_extra,
 )
 from shmfast.base.version import __version__ as __version__
-from shmfast.diagnosis import Verdict, diagnose, mark_faulty
 from shmfast.engines.api import compile, load, save
 from shmfast.engines.engine import Engine
-from shmfast.evaluation import evaluate
-from shmfast.jobs.reading import read
 from shmfast.models.linear import LinearModel, fit_linear
 from shmfast.models.metadata import Scaling
 from shmfast.networks.architecture import FAULTS
 from shmfast.networks.hat_preparation import prepare_for_hat
-from shmfast.recordings.formats import write
 from shmfast.recordings.recording import Recording
-from shmfast.repairing.stream import Stream
-from shmfast.repairing.whole_recording import Repaired, repair
 
 if TYPE_CHECKING:
+    from shmfast.diagnosis import Verdict, diagnose, mark_faulty
+    from shmfast.evaluation import evaluate
+    from shmfast.jobs.reading import read
     from shmfast.networks.reference.hat import HAT as HAT
     from shmfast.networks.reference.tfgformer import TFGFormer as TFGFormer
     from shmfast.networks.reference.tfgformer import time_frequency_loss as time_frequency_loss
+    from shmfast.recordings.formats import write
+    from shmfast.repairing.stream import Stream
+    from shmfast.repairing.whole_recording import Repaired, repair
 
 __all__ = [
     "FAULTS",
@@ -55,13 +57,33 @@ __all__ = [
     "write",
 ]
 
-# PyTorch is imported only when one of these is first used.
-_NEED_TORCH = ("TFGFormer", "HAT", "time_frequency_loss")
+# These are imported when they are first used, so that a program that runs an engine starts quickly.
+_NEED_TORCH = {
+    "HAT": "networks.reference.hat",
+    "TFGFormer": "networks.reference.tfgformer",
+    "time_frequency_loss": "networks.reference.tfgformer",
+}
+_LATER = _NEED_TORCH | {
+    "Repaired": "repairing.repaired",
+    "Stream": "repairing.stream",
+    "Verdict": "diagnosis",
+    "diagnose": "diagnosis",
+    "evaluate": "evaluation",
+    "mark_faulty": "diagnosis",
+    "read": "jobs.reading",
+    "repair": "repairing.whole_recording",
+    "write": "recordings.formats",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _NEED_TORCH:
+    if name == "diagnosis":  # for shmfast.diagnosis.SHIPPED_HAT
+        return import_module("shmfast.diagnosis")
+    if name not in _LATER:
         raise AttributeError(f"module 'shmfast' has no attribute {name!r}")
-    with needs_extra("torch", f"shmfast.{name}"):
-        from shmfast.networks.reference import hat, tfgformer
-    return getattr(hat if name == "HAT" else tfgformer, name)
+    with needs_extra("torch", f"shmfast.{name}") if name in _NEED_TORCH else nullcontext():
+        return getattr(import_module(f"shmfast.{_LATER[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_LATER.keys() - _NEED_TORCH.keys()]

@@ -32,6 +32,7 @@ _LITTLE = 32
 _AGAIN = 0.03
 _EXPECTED_ROWS = 512
 _ENOUGH_SAMPLES = 4
+_WIDESPREAD = 8  # stretches
 
 
 class ErrorSizes(NamedTuple):
@@ -92,6 +93,14 @@ def error_sizes(
 
     to_losses = at_losses / np.where(tested >= _ENOUGH_SAMPLES, weights, np.nan)
     sizes = ErrorSizes(errors * to_losses, np.zeros(len(errors)), powers * to_losses)
+    # Trials meet only some of the gusts. Where the losses are widespread, all the measured samples
+    # show their power better, and the error follows that as far as it is part of it.
+    spread = (sizes.power > 0) & ((np.minimum(counts, known) > 0).sum(axis=0) >= _WIDESPREAD)
+    if spread.any():
+        power = _power_at_losses(data, starts, length, counts / np.maximum(known, 1), loudness)
+        more = (power * at_losses)[spread] / sizes.power[spread]
+        sizes.vibration[spread] *= more ** np.minimum(errors[spread] / powers[spread], 1)
+        sizes.power[spread] *= more
     for column in wanted.tolist():
         if (dead := (known[:, column] == 0) & (counts[:, column] > 0)).any():
             wander = _wander(data[:, column : column + 1], dead, length, method.sees_ahead)
@@ -106,6 +115,19 @@ def error_sizes(
         sizes.level[untested] = alike.level[untested]
         sizes.power[untested] = (alike.power * at_losses)[untested]
     return sizes
+
+
+def _power_at_losses(
+    data: Samples, starts: Indices, length: int, weights: Doubles, loudness: Loudness
+) -> Doubles:
+    """Of the measured vibration at the usual loudness, with these weights for the stretches."""
+    power, loud = np.zeros((2, data.shape[1]))
+    for start, weight in zip(starts.tolist(), weights, strict=True):
+        rows = slice(start, start + length)
+        measured = ~np.isnan(data[rows])
+        power += weight * np.nan_to_num(_power(data[rows])) * measured.sum(axis=0)
+        loud += weight * (loudness.at(rows)[:, 0] @ measured)
+    return power / np.maximum(loud, 1e-300)
 
 
 def _by_analogy(

@@ -84,8 +84,13 @@ def _powers(blocks: Samples, unused: Mask, weights: Doubles) -> Doubles:
     for lag, weight in enumerate(weights):
         missed -= weight * steps[:, lag : lag + _BLOCK]
     missed[unused] = np.nan
-    powers = mean(missed**2, axis=1)
-    return np.where(powers > 0, powers, np.nan)
+    return _block_powers(missed)
+
+
+def _block_powers(missed: Doubles) -> Doubles:
+    """Raised by what a geometric mean would lose of few samples' power, as at a gap's edges."""
+    powers, counts = mean(missed**2, axis=1), np.maximum(np.isfinite(missed).sum(axis=1), 1)
+    return np.where(powers > 0, powers * np.exp((1 + 1 / (3 * counts)) / counts), np.nan)
 
 
 def _missed_powers(repaired: Samples, filled: Mask, loud: Mask, misses: Misses) -> Doubles:
@@ -98,8 +103,8 @@ def _missed_powers(repaired: Samples, filled: Mask, loud: Mask, misses: Misses) 
         # Steps, so that no baseline is needed.
         steps = np.diff(repaired[part].astype(np.float64), axis=0, prepend=np.nan)
         missed = misses(np.nan_to_num(steps), rows.ravel()).reshape(*rows.shape, steps.shape[1])
-        missed[filled[part][rows] | np.isnan(steps[rows]) | (missed == 0)] = np.nan
-        powers.append(mean(missed**2, axis=1))
+        missed[filled[part][rows] | np.isnan(steps[rows])] = np.nan
+        powers.append(_block_powers(missed))
     found = np.concatenate(powers)
     ratios = found[loud[loud | usual]] / median(found[usual[loud | usual]])
     return np.exp(mean(np.log(ratios), axis=1))

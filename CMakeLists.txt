@@ -20,24 +20,11 @@ if(SHMFAST_TESTS)
   add_compile_options(-Wall -Wextra -Werror)
 endif()
 
-add_library(shmfast_core STATIC
-  csrc/engine.cpp
-  csrc/finite.cpp
-  csrc/isa.cpp
-  csrc/linear/factor.cpp
-  csrc/linear/inverse_covariance.cpp
-  csrc/linear/solver.cpp
-  csrc/networks/hat.cpp
-  csrc/networks/tfgformer.cpp
-  csrc/networks/weight_store.cpp
-  csrc/runtime/cpus.cpp
-  csrc/runtime/runtime.cpp
-  csrc/runtime/team.cpp
-  csrc/runtime/thread_pool.cpp
-  csrc/signal/departures.cpp
-  csrc/signal/hat_preparation.cpp
-  csrc/signal/overlap_filler.cpp
-  csrc/signal/window_scaling.cpp)
+# A target.cpp or kernels.cpp is compiled for each instruction set, and all else once.
+file(GLOB core_sources CONFIGURE_DEPENDS csrc/*.cpp csrc/*/*.cpp)
+file(GLOB repair_kernels CONFIGURE_DEPENDS csrc/*/kernels.cpp)
+list(FILTER core_sources EXCLUDE REGEX "csrc/((api|bindings|cuda)/[^/]*|[^/]*/(target|kernels).cpp)$")
+add_library(shmfast_core STATIC ${core_sources})
 target_include_directories(shmfast_core PUBLIC csrc)
 find_package(Threads REQUIRED)
 target_link_libraries(shmfast_core PUBLIC Threads::Threads)
@@ -63,7 +50,7 @@ endfunction()
 
 function(add_isa name)
   add_variant(${name} ${ARGN})
-  add_kernels(shmfast_linear_${name} csrc/linear/kernels.cpp ${name} -ffp-contract=fast ${ARGN})
+  add_kernels(shmfast_repair_${name} "${repair_kernels}" ${name} -ffp-contract=fast ${ARGN})
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
@@ -96,7 +83,11 @@ endif()
 if(SHMFAST_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
-  pybind11_add_module(_native NO_EXTRAS csrc/bindings.cpp)
+  file(GLOB bindings CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+  pybind11_add_module(_native NO_EXTRAS ${bindings})
+  # They hold no inner loops, and pybind11 is slow to compile.
+  target_compile_options(_native PRIVATE -O1)
+  target_precompile_headers(_native PRIVATE <pybind11/numpy.h> <pybind11/stl.h>)
   target_link_libraries(_native PRIVATE shmfast_core)
 
   add_subdirectory(csrc/cuda)

@@ -12,17 +12,31 @@
 
 namespace shmfast {
 
-#define SHMFAST_DECLARE(name)                \
-  namespace name {                           \
-  extern const Target target;                \
-  extern const LinearKernels linear_kernels; \
+#define SHMFAST_DECLARE(name) \
+  namespace name {            \
+  extern const Target target; \
   }
-SHMFAST_DECLARE(avx512)
+#define SHMFAST_DECLARE_ISA(name)                                              \
+  SHMFAST_DECLARE(name)                                                        \
+  namespace name {                                                             \
+  extern const ScreeningKernels screening_kernels;                             \
+  extern const CheckKernels check_kernels;                                     \
+  extern const LinearKernels linear_kernels;                                   \
+  extern const UncertaintyKernels uncertainty_kernels;                         \
+  const RepairKernels repair{screening_kernels, check_kernels, linear_kernels, \
+                             uncertainty_kernels};                             \
+  }
+#if defined(__x86_64__)
+SHMFAST_DECLARE_ISA(avx512)
+SHMFAST_DECLARE_ISA(avx2)
+SHMFAST_DECLARE_ISA(baseline)
+#else
+SHMFAST_DECLARE_ISA(neon)
+#endif
+#ifdef SHMFAST_HAS_EMULATED512
+SHMFAST_DECLARE_ISA(emulated512)
+#endif
 SHMFAST_DECLARE(paired512)
-SHMFAST_DECLARE(avx2)
-SHMFAST_DECLARE(baseline)
-SHMFAST_DECLARE(neon)
-SHMFAST_DECLARE(emulated512)
 SHMFAST_DECLARE(emulated_paired512)
 SHMFAST_DECLARE(bfloat16)
 SHMFAST_DECLARE(emulated_bfloat16)
@@ -61,21 +75,20 @@ std::vector<Isa> supported_isas() {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl")) {
       const bool paired = is_zen5();
       if (paired)
-        isas.push_back(
-            {"avx512", &paired512::target, &avx512::linear_kernels, bfloat16_if_supported()});
-      isas.push_back({paired ? "avx512_unpaired" : "avx512", &avx512::target,
-                      &avx512::linear_kernels, bfloat16_if_supported()});
+        isas.push_back({"avx512", &paired512::target, &avx512::repair, bfloat16_if_supported()});
+      isas.push_back({paired ? "avx512_unpaired" : "avx512", &avx512::target, &avx512::repair,
+                      bfloat16_if_supported()});
     }
-    isas.push_back({"avx2", &avx2::target, &avx2::linear_kernels});
+    isas.push_back({"avx2", &avx2::target, &avx2::repair});
   }
-  isas.push_back({"baseline", &baseline::target, &baseline::linear_kernels});
+  isas.push_back({"baseline", &baseline::target, &baseline::repair});
 #else
-  isas.push_back({"neon", &neon::target, &neon::linear_kernels, bfloat16_if_supported()});
+  isas.push_back({"neon", &neon::target, &neon::repair, bfloat16_if_supported()});
 #endif
 #ifdef SHMFAST_HAS_EMULATED512
-  isas.push_back({"emulated512", &emulated512::target, &emulated512::linear_kernels,
-                  &emulated_bfloat16::target});
-  isas.push_back({"emulated_paired512", &emulated_paired512::target, &emulated512::linear_kernels});
+  isas.push_back(
+      {"emulated512", &emulated512::target, &emulated512::repair, &emulated_bfloat16::target});
+  isas.push_back({"emulated_paired512", &emulated_paired512::target, &emulated512::repair});
 #endif
   return isas;
 }
@@ -83,7 +96,7 @@ std::vector<Isa> supported_isas() {
 Isa chosen_isa(Precision precision) {
   if (precision == Precision::kBfloat16) {
     const Isa isa = chosen_isa();
-    if (isa.bfloat16) return {isa.name, isa.bfloat16, isa.linear, isa.bfloat16};
+    if (isa.bfloat16) return {isa.name, isa.bfloat16, isa.repair, isa.bfloat16};
     throw std::invalid_argument(std::string("this CPU has no bfloat16 with ") + isa.name);
   }
   const std::vector<Isa> isas = supported_isas();

@@ -3,17 +3,29 @@
 
 #include <vector>
 
-#include "linear/kernels.h"
 #include "networks/target.h"
 
 namespace shmfast {
 
 enum class Precision { kFloat32, kBfloat16 };
 
+struct ScreeningKernels;
+struct CheckKernels;
+struct LinearKernels;
+struct UncertaintyKernels;
+
+// The inner loops of repair. Each comes from the kernels.cpp of its folder.
+struct RepairKernels {
+  const ScreeningKernels& screening;
+  const CheckKernels& check;
+  const LinearKernels& linear;
+  const UncertaintyKernels& uncertainty;
+};
+
 struct Isa {
   const char* name;
   const Target* target;
-  const LinearKernels* linear;
+  const RepairKernels* repair;
   const Target* bfloat16 = nullptr;  // where the CPU has its dot products
 };
 

@@ -48,7 +48,7 @@ struct Work {
 
 LinearSolver::LinearSolver(InverseCovariance q, const Runtime& runtime)
     : q_(std::make_shared<InverseCovariance>(std::move(q))),
-      kernels_(*chosen_isa().linear),
+      kernels_(chosen_isa().repair->linear),
       runtime_(runtime) {}
 
 int LinearSolver::padded_rows(size_t rows) const {

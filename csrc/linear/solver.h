@@ -34,6 +34,7 @@ class LinearSolver {
   LinearSolver(InverseCovariance q, const Runtime& runtime);
 
   int channels() const { return q_->channels(); }
+  int order() const { return q_->order(); }
 
   // Copies `window` to `filled`, with its NaNs replaced. With white `noise`, they are a random draw
   // and not the likeliest. It has a value for each NaN, and for each sample that the window lacks

@@ -24,6 +24,16 @@ def available_threads() -> int:
     return _most_threads or _native.available_cpus()
 
 
+def runtime() -> _native.Runtime:
+    """The threads that all repairs share. A caller that finds them busy works alone."""
+    return _runtime(available_threads())
+
+
+@cache
+def _runtime(threads: int) -> _native.Runtime:
+    return _native.Runtime(threads, 0)
+
+
 @contextmanager
 def at_most_threads(count: int | None) -> Iterator[None]:
     global _most_threads

@@ -1,0 +1,9 @@
+# One stub for each file in csrc/bindings/.
+from .check import *
+from .engines import *
+from .linear import *
+from .module import *
+from .repair import *
+from .screening import *
+from .uncertainty import *
+from .windows import *

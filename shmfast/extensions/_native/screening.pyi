@@ -1,0 +1,3 @@
+from .module import Array, Singles
+
+def prepare_for_hat(channels: Array, rate: float) -> Singles: ...

@@ -1,1 +1,1 @@
-"""What every layer uses: errors, argument checks, atomic writes, threads, timers, the version."""
+"""What every layer uses: errors, argument checks, atomic writes, threads, timers, progress."""

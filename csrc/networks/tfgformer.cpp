@@ -1,7 +1,6 @@
 #include "networks/tfgformer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <stdexcept>
 
 #include "networks/weight_store.h"
@@ -12,42 +11,10 @@ namespace {
 bool within(int n, int low, int high) { return n >= low && n <= high; }
 
 bool is_fft_length(int length, int low, int high, int step) {
-  if (!within(length, low, high) || length % step) return false;
-  while (length % first_radix(length) == 0) length /= first_radix(length);
-  return length == 1;
+  return within(length, low, high) && length % step == 0 && is_smooth(length);
 }
 
 size_t rounded_up(size_t n, size_t step) { return (n + step - 1) / step * step; }
-
-Roots roots(int count, WeightStore& store) {
-  return {count, store.table(2 * count, [&](int i) {
-            const double turn = -2 * M_PI * (i / 2) / count;
-            return i % 2 ? std::sin(turn) : std::cos(turn);
-          })};
-}
-
-// Each stage sorts frequencies by their lowest digit. That of radix 4 works as two of radix 2.
-int16_t place_of(int frequency, int length) {
-  if (length == 1) return 0;
-  const int radix = length % 2 ? first_radix(length) : 2, part = length / radix;
-  return frequency % radix * part + place_of(frequency / radix, part);
-}
-
-FourierTables fourier_tables(int rows, int samples, WeightStore& store) {
-  const int odd = rows >> __builtin_ctz(rows), half = odd / 2 + 1, padded = half + 4;
-  const auto angle = [&](int i) { return 2 * M_PI * (i / half * (i % half) % odd) / odd; };
-  FourierTables tables{roots(samples, store),
-                       roots(rows, store),
-                       {odd, store.table(padded * half, [&](int i) { return std::cos(angle(i)); }),
-                        store.table(padded * half, [&](int i) { return std::sin(angle(i)); })},
-                       {}};
-  for (int k = 0; k <= samples / 2; ++k) {
-    tables.bins[k] = {place_of(k, samples), place_of((samples - k) % samples, samples)};
-  }
-  std::sort(tables.bins, tables.bins + samples / 2 + 1,
-            [](BinPlaces a, BinPlaces b) { return a.positive < b.positive; });
-  return tables;
-}
 
 struct Packer {
   const FoldedWeights& folded;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "networks/fourier_tables.h"
 #include "networks/layers.h"
 #include "networks/sizes.h"
 
@@ -46,38 +47,6 @@ struct SpectralWeights {
   ComplexMatrix w1, w2;
   const float *global_skip, *local_skip;  // as factors of the spectrum
 };
-
-struct Roots {
-  int count;
-  const float* table;  // (count, 2): the cosine and sine of -2 pi j / count
-};
-
-struct OddDft {
-  int length;
-  const float *cosine, *sine;  // length / 2 + 1 square, with spare rows to fill a matmul tile
-};
-
-// The radix of the first stage of an FFT of this length. Static, so that each instruction set keeps
-// its own copy.
-static constexpr int first_radix(int length) {
-  return length % 4 == 0 ? 4 : length % 2 == 0 ? 2 : length % 3 == 0 ? 3 : 5;
-}
-
-// Where the FFT along time leaves a frequency, and where it leaves the negative of it.
-struct BinPlaces {
-  int16_t positive, negative;
-};
-
-// For one window.
-struct FourierTables {
-  Roots time, sensors;
-  OddDft odd;                           // of the odd factor in sensors.count
-  BinPlaces bins[kMaxSamples / 2 + 1];  // a real signal's frequencies, in storage order
-};
-
-// Each row of the spectrum has this many spare bins, so that one bin's rows fall in different cache
-// sets.
-constexpr int kSpareBins = 3;
 
 // Winograd's F(4, 3) along time: four outputs from six products.
 constexpr int kWinogradOutputs = 4;

@@ -47,6 +47,7 @@ struct Grid {
 };
 
 using Map = Grid<kWidth>;
+using Tokens = Grid<kTokenWidth>;
 using Channels = Pack<kWidth / kLanes>;
 
 // Spans start at multiples of the longest length, which is the fastest, or of a half or a quarter

@@ -9,8 +9,6 @@
 
 namespace shmfast::SHMFAST_TARGET {
 
-// One frequency of all channels.
-constexpr int kFrequency = 2 * kWidth;
 using Frequencies = Points<kFrequency>;
 
 template <bool Inverse, int Length>

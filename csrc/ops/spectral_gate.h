@@ -5,15 +5,13 @@
 #pragma once
 
 #include "ops/grid.h"
-#include "ops/matmul.h"
 #include "ops/sensor_fft.h"
+#include "ops/spectral_mlp.h"
 #include "ops/time_fft.h"
 #include "runtime/team.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
-// Frequencies in one matmul: with the weights' 24 KB, they fill L1.
-constexpr int kMixedTogether = kLanes == 16 ? 16 : 12;
 // About this many frequencies are gathered at once, in whole time bins.
 constexpr int kGathered = 5 * kMixedTogether;
 
@@ -24,10 +22,7 @@ constexpr int kLongestFetched = kLanes == 16 ? 1024 : 0;
 struct SpectralScratch {
   float frequencies[kMaxSensors * kFrequency];
   OddStageScratch odd_stage;
-  LeftBuffer<kMixedTogether, kFrequency> parts;
-  LeftBuffer<kMixedTogether, kWidth> sums;
-  float shared[kMixedTogether * kWidth];
-  float hidden[kMixedTogether * kFrequency];
+  MixScratch mix;
 };
 static_assert(sizeof(SpectralScratch) <= kScratchFloats * sizeof(float));
 
@@ -68,40 +63,6 @@ struct TimeBin {
     });
   }
 };
-
-// Activation(in · matrix). finish(offset) gives the finish for the parts at that offset in a row.
-template <class Activation, class Finish>
-__attribute__((noinline)) void complex_linear(int rows, const float* in, ComplexMatrix matrix,
-                                              SpectralScratch& scratch, Finish finish) {
-  const From z{in, kFrequency};
-  copy<kWidth>(
-      rows, [&](int row, int c) SHMFAST_LAMBDA { return z(row, c) + z(row, kWidth + c); },
-      scratch.sums.into());
-  const float* parts = scratch.parts.of(in, rows);
-  multiply(rows, kWidth, kWidth, {scratch.sums.data, words(kWidth)}, packed(matrix.shared, kWidth),
-           FromZero{}, Into{scratch.shared, kWidth});
-#pragma GCC unroll 1
-  for (int part = 0; part < 2; ++part) {
-    multiply<Activation>(rows, kWidth, kWidth,
-                         {parts + (1 - part) * words(kWidth), words(kFrequency)},
-                         packed(part ? matrix.imag : matrix.real, kWidth),
-                         From{scratch.shared, kWidth}, finish(part * kWidth));
-  }
-}
-
-// z = skip * z + GELU(z · W1) · W2. Here the skip connection needs no pass of its own over a map.
-SHMFAST_INLINE void mix_channels(const SpectralWeights& weights, const float* skip, int rows,
-                                 float* z, SpectralScratch& scratch) {
-  complex_linear<Gelu>(rows, z, weights.w1, scratch, [hidden = scratch.hidden](int part) {
-    return Into{hidden + part, kFrequency};
-  });
-  complex_linear<Identity>(rows, scratch.hidden, weights.w2, scratch, [=](int part) {
-    return [=](int row, int channel, Vec x) SHMFAST_LAMBDA {
-      float* at = z + row * kFrequency + part + channel;
-      store(at, fma(load(skip + channel), load(at), x));
-    };
-  });
-}
 
 // The windows along one axis of a map. Where they do not divide it, one more lies flush with its
 // end, and gives only the places that no whole window covers.
@@ -151,7 +112,7 @@ inline void gate_bins(const FourierTables& tables, const SpectralWeights& weight
       upcoming.prefetch_row(next_row);
       if (++next_row == rows) next_row = 0, ++next_bin;
     }
-    mix_channels(weights, skip, mixed, frequencies(row).data, scratch);
+    mix_channels(weights, skip, mixed, frequencies(row).data, scratch.mix);
   }
 
   timer.switch_to(Op::kSensorDft);

@@ -6,16 +6,15 @@
 #include <string>
 
 #include "networks/sizes.h"
+#include "signal/proportions.h"
 
 namespace shmfast {
 namespace {
 
 // With fewer measured samples, a channel's own mean and constancy are not to be trusted.
 constexpr int kEnoughSamples = 16;
-// How far a channel may stray from its stored offset or proportion and still be the same signal.
+// How far a few samples may stray from the stored offset, in scales, and still be around it.
 constexpr double kStray = 4;
-// Enough instants to tell a wrong unit; comparing all of them for every pair would be slow.
-constexpr int kComparedInstants = 64;
 
 // Sums are taken from the first value, so a large offset costs no precision and a constant
 // signal has a spread of exactly zero.
@@ -31,37 +30,6 @@ struct Moments {
   double mean() const { return first + sum / count; }
   double spread() const { return count ? std::max(0.0, squares - sum * sum / count) : 0; }
 };
-
-// How many times larger `channel` is than its stored scale suggests: the median of its ratios to
-// all channels. Each ratio covers only instants that both measured, so a sensor that died just
-// before an earthquake is not mistaken for a quiet one.
-double disproportion(const double* window, int channels, int samples, const Moments* moments,
-                     const double* scales, int channel) {
-  const int stride = std::max(1, moments[channel].count / kComparedInstants);
-  int instants[2 * kComparedInstants], instant_count = 0;
-  for (int t = 0, seen = 0; t < samples; ++t) {
-    if (!std::isnan(window[channel * samples + t]) && seen++ % stride == 0) {
-      instants[instant_count++] = t;
-    }
-  }
-  double ratios[kMaxSensors];
-  int count = 0;
-  for (int other = 0; other < channels; ++other) {
-    Moments mine, theirs;
-    for (int i = 0; i < instant_count; ++i) {
-      if (std::isnan(window[other * samples + instants[i]])) continue;
-      mine.add(window[channel * samples + instants[i]]);
-      theirs.add(window[other * samples + instants[i]]);
-    }
-    if (mine.spread() > 0 && theirs.spread() > 0 && scales[other] > 0) {
-      ratios[count++] =
-          std::sqrt(mine.spread() / theirs.spread()) * scales[other] / scales[channel];
-    }
-  }
-  if (count == 0) return 1;
-  std::sort(ratios, ratios + count);
-  return std::sqrt(ratios[(count - 1) / 2] * ratios[count / 2]);
-}
 
 }  // namespace
 
@@ -97,17 +65,22 @@ double WindowScaler::measure(const double* window, int samples, double* offsets,
     }
   }
 
+  std::vector<double> vibration(size_t(samples) * channels());
+  for (int c = 0; c < channels(); ++c) {
+    if (moments[c].count >= kEnoughSamples && moments[c].spread() == 0) scales[c] = 0;
+    const double mean = moments[c].mean();
+    for (int t = 0; t < samples; ++t)
+      vibration[t * channels() + c] = window[c * samples + t] - mean;
+  }
+  const auto gains = changed_gains({vibration.data(), size_t(samples), channels()}, scales, 2);
+
   double energy = 0, freedom = 0;
   for (int c = 0; c < channels(); ++c) {
-    const int count = moments[c].count;
-    if (count >= kEnoughSamples && moments[c].spread() == 0) scales[c] = 0;
-    if (count < 2 || scales[c] == 0) continue;
+    if (std::isnan(gains[c])) continue;
     // A channel far out of proportion, such as one in another unit, is brought back into it.
-    const double ratio = disproportion(window, channels(), samples, moments, scales_.data(), c);
-    const double tolerance = kStray * (1 + 2.0 * kEnoughSamples / count);
-    if (ratio > tolerance || ratio < 1 / tolerance) scales[c] *= ratio;
+    scales[c] *= gains[c];
     energy += moments[c].spread() / scales[c] / scales[c];
-    freedom += count - 1;
+    freedom += moments[c].count - 1;
   }
 
   const double level = freedom > 0 ? std::sqrt(energy / freedom) : 0;

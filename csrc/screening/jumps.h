@@ -1,0 +1,53 @@
+// Finds sudden changes of a channel's offset, and takes them out so that a fill does not meet them.
+#pragma once
+
+#include <vector>
+
+#include "runtime/jobs.h"
+#include "screening/suspects.h"
+#include "signal/signal.h"
+
+namespace shmfast {
+
+// Nothing says where among the lost rows between the two it jumped, so the offset ramps there.
+struct Jump {
+  int channel;
+  size_t before;  // the last measured row at the old level
+  size_t after;   // the first at the new one
+  double size;
+};
+
+// By channel, and then by row.
+std::vector<Jump> find_jumps(const Signal& signal, Jobs& jobs);
+
+// Changes of level by over `least` across gaps that are too wide for `find_jumps`, and shorter than
+// `longest` rows. The `known` jumps are taken out first.
+std::vector<Jump> jumps_in_gaps(const Signal& signal, int channel, double least, size_t longest,
+                                const std::vector<Jump>& known = {});
+
+// The sum of each channel's jumps up to a row, which only moves on.
+class JumpOffsets {
+ public:
+  explicit JumpOffsets(int channels) : channels_(channels) {}
+
+  // A channel's jumps come in order, and before the rows that they change.
+  void add(const Jump& jump);
+  bool is_zero() const { return moved_.empty(); }
+  // Adds `sign` times the offsets to the rows from `first` on.
+  void shift(size_t first, size_t count, double sign, double* rows);
+
+ private:
+  struct Channel {
+    int channel;
+    double level;             // of the jumps that are past
+    std::vector<Jump> ahead;  // the others
+  };
+  int channels_;
+  std::vector<Channel> moved_;
+};
+
+// Brings `count` rows, from row `first` of their signal on, to each channel's first level.
+void take_out_jumps(const std::vector<Jump>& jumps, size_t first, size_t count, int channels,
+                    double* rows);
+
+}  // namespace shmfast

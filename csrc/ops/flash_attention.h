@@ -3,15 +3,10 @@
 // Only one chunk's logits ever exist, in L1. The softmax is exact for logits of any size.
 #pragma once
 
-#include "networks/sizes.h"
 #include "ops/matmul.h"
+#include "ops/sequence.h"
 
 namespace shmfast::SHMFAST_TARGET {
-
-// A segment of 500 pads to 504 tokens in tiles of 12 or 24, and to 512 in tiles of 16 or 32.
-constexpr int kTileVectors = kAccumulators == 12 ? 3 : kPanelVectors;
-constexpr int kTokenTile = kTileVectors * kLanes;
-using TileRow = Pack<kTileVectors>;  // one feature of a tile's tokens
 
 constexpr int kKeyChunk = 128;  // 16 KB of shares at most
 
@@ -66,7 +61,7 @@ __attribute__((noinline)) inline void add_values(int count, const float* shares,
 // `values` is (16, keys), and the result is (16, tile).
 template <class Logits>
 SHMFAST_INLINE void flash_attention(int keys, const Logits& logits, float bound, Left values,
-                                    IntoRight result) {
+                                    float* result) {
   RightBuffer<kKeyChunk, kTokenTile> shares;
   alignas(64) float out[kHatHeadWidth * kTokenTile] = {}, decay[kTokenTile];
   auto largest = TileRow::all(-__FLT_MAX__), total = TileRow::all(0);
@@ -91,7 +86,7 @@ SHMFAST_INLINE void flash_attention(int keys, const Logits& logits, float bound,
       kHatHeadWidth,
       [&](int f, int query)
           SHMFAST_LAMBDA { return From{out, kTokenTile}(f, query) * inverse.v[query / kLanes]; },
-      result);
+      Into{result, kTokenTile});
 }
 
 }  // namespace shmfast::SHMFAST_TARGET

@@ -3,20 +3,10 @@
 
 #include <vector>
 
-#include "screening/column.h"
+#include "screening/run_verdict.h"
 #include "screening/suspects.h"
 
 namespace shmfast {
-
-// Every sample from `start` to `stop` has the value.
-struct Dropout {
-  int channel;
-  size_t start, stop;
-  double value;
-};
-
-// A run is judged by this many rows before it, and from its first on.
-constexpr size_t kRunHistory = 1024, kRunAhead = 48;
 
 class ChannelDropouts {
  public:
@@ -26,16 +16,17 @@ class ChannelDropouts {
   // that is earlier: verdicts from there on may wait.
   size_t advance(const Column& column, const Suspects& suspects, size_t held, bool ended);
 
+  const Usual& usual() const { return usual_; }
   const std::vector<Dropout>& found() const { return found_; }
   void forget_before(size_t row);
 
  private:
   size_t extend(const Column& column, size_t row);
-  size_t next_run(const Column& column, const Suspects& suspects, size_t row) const;
-  size_t next_unmoved(const Column& column, const Suspects& suspects, size_t row);
+  size_t next_run(const Column& column, const Suspects& suspects) const;
+  size_t next_unmoved(const Column& column, const Suspects& suspects);
 
   int channel_;
-  double offset_, scale_, repeats_;
+  Usual usual_;
   size_t next_ = 0;         // runs that start before it are judged
   double running_ = kLost;  // the value of a dropout that may go on
   double first_ = kLost;    // the channel's first value

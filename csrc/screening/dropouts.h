@@ -19,6 +19,7 @@ class DropoutFinder {
 
   explicit DropoutFinder(ChannelStatistics usual);
 
+  int channels() const { return rows_.channels(); }
   void push(Rows block, RowQueue& judged);
   // The rest. It then starts afresh.
   void finish(RowQueue& judged);
@@ -30,8 +31,8 @@ class DropoutFinder {
   void copy_out(const std::vector<ChannelDropouts>& channels, size_t stop, RowQueue& judged) const;
 
   ChannelStatistics usual_;
-  std::vector<double> reach_;
   std::vector<ChannelDropouts> channels_;
+  Suspects::Scan scan_;
   Suspects suspects_;
   RowQueue rows_;  // the latest, as they came
   size_t released_ = 0;

@@ -20,10 +20,24 @@ struct Jump {
 // By channel, and then by row.
 std::vector<Jump> find_jumps(const Signal& signal, Jobs& jobs);
 
-// Changes of level by over `least` across gaps that are too wide for `find_jumps`, and shorter than
-// `longest` rows. The `known` jumps are taken out first.
-std::vector<Jump> jumps_in_gaps(const Signal& signal, int channel, double least, size_t longest,
-                                const std::vector<Jump>& known = {});
+// Finds the same in one pass, however the signal is cut into blocks.
+class JumpFinder {
+ public:
+  static constexpr size_t kDelay = 48;
+
+  explicit JumpFinder(int channels) : suspects_(channels), rows_(channels) {}
+
+  // Appends the jumps that are now certain. Returns the rows, as they came, that no later jump can
+  // change. They stand until the next call.
+  Rows push(Rows block, bool ended, std::vector<Jump>& found);
+  // The rows returned so far.
+  size_t released() const { return released_; }
+
+ private:
+  Suspects suspects_;
+  RowQueue rows_;  // the latest
+  size_t end_ = 0, released_ = 0;
+};
 
 // The sum of each channel's jumps up to a row, which only moves on.
 class JumpOffsets {

@@ -1,8 +1,98 @@
 // Compiled once for each instruction set, which SHMFAST_TARGET names.
 #include "screening/kernels.h"
 
-namespace shmfast::SHMFAST_TARGET {
+#include "simd/doubles.h"
 
-extern const ScreeningKernels screening_kernels{};
+namespace shmfast::SHMFAST_TARGET {
+namespace {
+
+template <int N>
+struct WideLanes {
+  typedef double Values __attribute__((vector_size(8 * N)));
+  typedef uint64_t Words __attribute__((vector_size(8 * N)));
+};
+
+// N channels side by side, which go down the rows with their memory in registers.
+template <int N>
+struct Group {
+  using Values = typename WideLanes<N>::Values;
+  using Words = typename WideLanes<N>::Words;
+
+  static SHMFAST_INLINE Values at(const double* from) {
+    Values x;
+    memcpy(&x, from, sizeof x);
+    return x;
+  }
+  static SHMFAST_INLINE Values size(Values x) { return (Values)((Words)x & (~uint64_t{0} >> 1)); }
+  static SHMFAST_INLINE Values most(Values a, Values b) { return a > b ? a : b; }
+
+  static SHMFAST_INLINE void dropouts(const double* rows, int count, int channels,
+                                      const double* reaches, double least, double* memory,
+                                      uint64_t* suspects, uint64_t* large) {
+    const Values reach = at(reaches);
+    Values last = at(memory), earlier = at(memory + channels);
+    Words thirds{}, zeros{}, sizes{}, bit = Words{} + 1;
+    for (int row = 0; row < count; ++row, rows += channels, bit += bit) {
+      const Values x = at(rows);
+      const auto measured = x == x;
+      const auto clear = (size(last) <= reach * size(last - earlier)) & (last * earlier != 0);
+      thirds |= (Words)((x == last) & (x == earlier)) & bit;
+      zeros |= (Words)(((x == 0) & ~clear) | (measured & (earlier != earlier))) & bit;
+      sizes |= (Words)(size(x) >= least) & bit;
+      earlier = measured ? last : earlier, last = measured ? x : last;
+    }
+    const Words marked = (zeros & ~thirds) | (thirds & ~(thirds << 1));
+    sizes &= ~thirds;
+    memcpy(memory, &last, sizeof last), memcpy(memory + channels, &earlier, sizeof last);
+    memcpy(suspects, &marked, sizeof marked), memcpy(large, &sizes, sizeof sizes);
+  }
+
+  static SHMFAST_INLINE void jumps(const double* rows, int count, int channels, double times,
+                                   double* memory, uint64_t* suspects) {
+    Values kept[kScanMemory];  // the last sample, and then the steps before it
+    SHMFAST_UNROLL
+    for (int i = 0; i < kScanMemory; ++i) kept[i] = at(memory + i * channels);
+    Words marked{}, bit = Words{} + 1;
+    for (int row = 0; row < count; ++row, rows += channels, bit += bit) {
+      const Values x = at(rows), step = size(x - kept[0]);
+      const auto measured = x == x;
+      const Values older = most(most(kept[3], kept[4]), kept[5]);
+      const Values limit = most(times * most(kept[1], kept[2]), older + older);
+      marked |= (Words)(measured & ~(step <= limit)) & bit;
+      SHMFAST_UNROLL
+      for (int i = kScanMemory - 1; i > 1; --i) kept[i] = measured ? kept[i - 1] : kept[i];
+      kept[1] = measured ? step : kept[1], kept[0] = measured ? x : kept[0];
+    }
+    SHMFAST_UNROLL
+    for (int i = 0; i < kScanMemory; ++i) memcpy(memory + i * channels, &kept[i], sizeof(Values));
+    memcpy(suspects, &marked, sizeof marked);
+  }
+};
+
+// Calls body(group, first channel) with whole vectors, and then with narrower ones for the rest.
+template <int N = kDoubleLanes, class Body>
+SHMFAST_INLINE void in_groups(int first, int channels, const Body& body) {
+  for (; first + N <= channels; first += N) body(Group<N>{}, first);
+  if constexpr (N > 1) in_groups<N / 2>(first, channels, body);
+}
+
+void scan_for_dropouts(const double* rows, int count, int channels, const double* reach,
+                       double least, double* memory, uint64_t* suspects, uint64_t* large) {
+  in_groups(0, channels, [&](auto group, int c) SHMFAST_LAMBDA {
+    group.dropouts(rows + c, count, channels, reach + c, least, memory + c, suspects + c,
+                   large + c);
+  });
+}
+
+void scan_for_jumps(const double* rows, int count, int channels, double times, double* memory,
+                    uint64_t* suspects) {
+  in_groups(0, channels, [&](auto group, int c) SHMFAST_LAMBDA {
+    group.jumps(rows + c, count, channels, times, memory + c, suspects + c);
+  });
+}
+
+}  // namespace
+
+extern const ScreeningKernels screening_kernels{scan_for_dropouts, scan_for_jumps};
 
 }  // namespace shmfast::SHMFAST_TARGET

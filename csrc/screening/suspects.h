@@ -11,14 +11,13 @@
 
 namespace shmfast {
 
-const ScreeningKernels& chosen_screening_kernels();
-
 // A bit for each sample of the rows from `first` to `end`.
 class Suspects {
  public:
-  // Sets one word for each channel from at most kScanRows rows. `memory` carries kScanMemory values
-  // for each channel from call to call, and starts as NaN.
-  using Scan = std::function<void(Rows rows, double* memory, uint64_t* words)>;
+  // Sets a word for each channel, as in kernels.h. It may use as many words again after those.
+  using Scan = std::function<void(const ScreeningKernels&, Rows, double* memory, uint64_t* words)>;
+
+  explicit Suspects(int channels);
 
   // Replaces the bits by those of a stream's next block.
   void scan(Rows block, const Scan& scan);
@@ -39,9 +38,10 @@ class Suspects {
   }
 
  private:
-  void advance(size_t rows, int channels);
+  void advance(size_t rows);
 
-  int channels_ = 0;
+  const ScreeningKernels* kernels_;
+  int channels_;
   size_t first_ = 0, end_ = 0;
   std::vector<uint64_t> words_;
   std::vector<double> memory_;

@@ -12,7 +12,10 @@ namespace shmfast {
 // After a jump, measured samples come back with the rounding of that.
 class WithoutJumps : public Filler {
  public:
-  explicit WithoutJumps(std::shared_ptr<Filler> inner);
+  explicit WithoutJumps(std::shared_ptr<Filler> inner, bool remembers = false);
+
+  // If it remembers: the latest signal's jumps, each channel's in order. They outlast `restart`.
+  const std::vector<Jump>& found() const { return found_; }
 
   std::unique_ptr<Filler> fresh() const override;
   void restart() override;
@@ -23,7 +26,25 @@ class WithoutJumps : public Filler {
   void peek(Rows more, size_t count, RowQueue& filled) const override;
 
  private:
+  struct State {
+    explicit State(int channels) : finder(channels), in(channels), out(channels), level(channels) {}
+    // The rows that the inner filler may now have.
+    Rows take(Rows block, bool ended);
+
+    JumpFinder finder;
+    std::vector<Jump> latest;
+    JumpOffsets in, out;
+    RowQueue level;
+    size_t returned = 0;
+  };
+
+  Rows take(Rows block, bool ended);
+  void put_back(RowQueue& final, size_t first);
+
   std::shared_ptr<Filler> inner_;
+  bool remembers_, has_begun_ = false;
+  std::vector<Jump> found_;
+  State state_;
 };
 
 }  // namespace shmfast

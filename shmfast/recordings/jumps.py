@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shmfast.recordings.samples import Doubles, Samples, chunks, measured_end_to_end, median, runs
+from shmfast.base.threads import runtime
+from shmfast.extensions import _native
+from shmfast.recordings.samples import (
+    Doubles,
+    Samples,
+    native_samples,
+    measured_end_to_end,
+    median,
+    runs,
+)
 
 # The level on each side comes from this many samples, which lie within `_SIDE_ROWS`.
 _SIDE, _SIDE_ROWS = 12, 32
@@ -24,16 +33,9 @@ class Jump(NamedTuple):
 
 def without_jumps(data: Samples) -> tuple[Samples, list[Jump]]:
     """A copy that stays at each channel's first level, or `data` itself if it never jumps."""
-    finder, result, done = JumpFinder(data.shape[1]), data, 0
-    found: list[Jump] = []
-    for rows in [*chunks(data), None]:
-        part, offsets = finder.finish() if rows is None else finder.push(data[rows])
-        found += finder.latest
-        if found:
-            result = data.copy() if result is data else result
-            result[done : done + len(part)] = part - offsets
-        done += len(part)
-    return result, found
+    samples = native_samples(data)
+    jumps = [Jump(*jump) for jump in _native.find_jumps(samples, runtime())]
+    return (_native.take_out_jumps(samples, jumps) if jumps else data), jumps
 
 
 def jumps_in_gaps(channel: Samples, column: int, least: float, longest: int) -> list[Jump]:

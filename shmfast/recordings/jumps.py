@@ -11,9 +11,9 @@ from shmfast.extensions import _native
 from shmfast.recordings.samples import (
     Doubles,
     Samples,
-    native_samples,
     measured_end_to_end,
     median,
+    native_samples,
     runs,
 )
 
@@ -97,7 +97,8 @@ class JumpFinder:
         around = values[sides] - values[last, None, None]
         step, shift = around[:, 1, 0], np.diff(around.mean(axis=2))[:, 0]
         spread, pace = around.std(axis=2), np.abs(np.diff(around)).mean(axis=(1, 2))
-        is_jump = (rows >= 0) & (rows < count) & near & (apart <= _WIDEST) & spread.all(axis=1)
+        is_jump = (rows >= 0) & (rows < count) & near & (apart <= _WIDEST)
+        is_jump &= np.ptp(around, axis=2).all(axis=1)
         is_jump &= np.minimum(np.abs(shift), np.abs(step)) > _DEVIATIONS * spread.max(axis=1)
         # Of a smooth signal the step itself says more than the levels do.
         sizes = np.where(pace < 0.5 * spread.mean(axis=1), step, shift)

@@ -6,7 +6,7 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(SHMFAST_HAS_BFLOAT16)
+#elif defined(__linux__)
 #include <sys/auxv.h>
 #endif
 
@@ -40,6 +40,11 @@ SHMFAST_DECLARE(paired512)
 SHMFAST_DECLARE(emulated_paired512)
 SHMFAST_DECLARE(bfloat16)
 SHMFAST_DECLARE(emulated_bfloat16)
+SHMFAST_DECLARE(avx2_int8)
+SHMFAST_DECLARE(avxvnni_int8)
+SHMFAST_DECLARE(avx512_int8)
+SHMFAST_DECLARE(neon_int8)
+SHMFAST_DECLARE(emulated_int8)
 
 namespace {
 
@@ -63,6 +68,33 @@ bool is_zen5() {
   __get_cpuid(1, &signature, &unused, &unused, &unused);
   return __builtin_cpu_is("amd") && (signature & kFamily) == kFamily26;
 }
+
+const Target* avx_vnni_if_supported() {
+#ifdef SHMFAST_HAS_AVX_VNNI
+  constexpr unsigned kAvxVnni = 1 << 4;  // Clang before 19 cannot ask for it by name
+  unsigned features = 0, unused;
+  __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+  if (features & kAvxVnni) return &avxvnni_int8::target;
+#endif
+  return nullptr;
+}
+
+// Without VNNI, float32 on these wider vectors is about as fast as int8 on AVX2's.
+const Target* avx512_vnni_if_supported() {
+  const bool supported = __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw");
+  return supported ? &avx512_int8::target : nullptr;
+}
+#else
+const Target* sdot_if_supported() {
+#if defined(__linux__)
+  constexpr unsigned long kDotProducts = 1 << 20;  // HWCAP_ASIMDDP
+  return getauxval(AT_HWCAP) & kDotProducts ? &neon_int8::target : nullptr;
+#elif defined(__ARM_FEATURE_DOTPROD)  // as on every Mac
+  return &neon_int8::target;
+#else
+  return nullptr;
+#endif
+}
 #endif
 
 }  // namespace
@@ -74,30 +106,54 @@ std::vector<Isa> supported_isas() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl")) {
       const bool paired = is_zen5();
-      if (paired)
-        isas.push_back({"avx512", &paired512::target, &avx512::repair, bfloat16_if_supported()});
+      const Target *bfloat16 = bfloat16_if_supported(), *int8 = avx512_vnni_if_supported();
+      if (paired) isas.push_back({"avx512", &paired512::target, &avx512::repair, bfloat16, int8});
       isas.push_back({paired ? "avx512_unpaired" : "avx512", &avx512::target, &avx512::repair,
-                      bfloat16_if_supported()});
+                      bfloat16, int8});
     }
-    isas.push_back({"avx2", &avx2::target, &avx2::repair});
+    const Target* vnni = avx_vnni_if_supported();
+    if (vnni) isas.push_back({"avx2", &avx2::target, &avx2::repair, nullptr, vnni});
+    isas.push_back({vnni ? "avx2_without_vnni" : "avx2", &avx2::target, &avx2::repair, nullptr,
+                    &avx2_int8::target});
   }
   isas.push_back({"baseline", &baseline::target, &baseline::repair});
 #else
-  isas.push_back({"neon", &neon::target, &neon::repair, bfloat16_if_supported()});
+  isas.push_back(
+      {"neon", &neon::target, &neon::repair, bfloat16_if_supported(), sdot_if_supported()});
 #endif
 #ifdef SHMFAST_HAS_EMULATED512
-  isas.push_back(
-      {"emulated512", &emulated512::target, &emulated512::repair, &emulated_bfloat16::target});
+  isas.push_back({"emulated512", &emulated512::target, &emulated512::repair,
+                  &emulated_bfloat16::target, &emulated_int8::target});
   isas.push_back({"emulated_paired512", &emulated_paired512::target, &emulated512::repair});
 #endif
   return isas;
 }
 
+const Target* Isa::in(Precision precision) const {
+  const Target* const targets[] = {target, bfloat16, int8};
+  return targets[static_cast<int>(precision)];
+}
+
+const char* name_of(Precision precision) {
+  constexpr const char* kNames[] = {"float32", "bfloat16", "int8"};
+  return kNames[static_cast<int>(precision)];
+}
+
+std::string why_unavailable(Precision precision) {
+  const Isa isa = chosen_isa();
+  if (isa.in(precision)) return "";
+  const char* needs = precision == Precision::kInt8
+                          ? "AVX2, AVX-512 with VNNI or Arm's dot products (SDOT)"
+                          : "AVX512-BF16 or Arm's BF16";
+  return std::string(name_of(precision)) + " is faster than float32 only with " + needs +
+         ", and this CPU runs plain " + isa.name + "; use float32";
+}
+
 Isa chosen_isa(Precision precision) {
-  if (precision == Precision::kBfloat16) {
-    const Isa isa = chosen_isa();
-    if (isa.bfloat16) return {isa.name, isa.bfloat16, isa.repair, isa.bfloat16};
-    throw std::invalid_argument(std::string("this CPU has no bfloat16 with ") + isa.name);
+  if (precision != Precision::kFloat32) {
+    Isa isa = chosen_isa();
+    if ((isa.target = isa.in(precision))) return isa;
+    throw std::invalid_argument(why_unavailable(precision));
   }
   const std::vector<Isa> isas = supported_isas();
   const char* wanted = std::getenv("SHMFAST_ISA");

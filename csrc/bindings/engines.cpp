@@ -71,7 +71,8 @@ Array<float> classify(const HatEngine& engine, const Array<float>& x,
 void bind_engines(py::module_& module) {
   py::enum_<Precision>(module, "Precision")
       .value("float32", Precision::kFloat32)
-      .value("bfloat16", Precision::kBfloat16);
+      .value("bfloat16", Precision::kBfloat16)
+      .value("int8", Precision::kInt8);
 
   py::class_<TFGFormerEngine>(module, "TFGFormer")
       .def(py::init([](const std::vector<int32_t>& sizes, const NamedArrays& weights, int threads,
@@ -94,7 +95,7 @@ void bind_engines(py::module_& module) {
 
   module.def("refuse_non_finite", refuse_non_finite);
   module.def("measure_peak_flops", measure_peak_flops, py::call_guard<py::gil_scoped_release>());
-  module.def("has_bfloat16", [] { return chosen_isa().bfloat16 != nullptr; });
+  module.def("why_unavailable", why_unavailable);
   module.def("supported_isas", [] {
     std::vector<std::string> names;
     for (const Isa& isa : supported_isas()) names.push_back(isa.name);

@@ -17,10 +17,37 @@ struct Balance {
 // A smaller layer spends more on balancing its tokens than pairing saves.
 constexpr int kFewestPairedWeights = 64 * 192;
 
+// In int8 a layer's inputs are cut into runs, each with its own scales, and a word holds four
+// bytes. A token's run is its scale and then its words. An output's run is the word that its sum
+// starts from, its words, and then its scale.
+enum class Bytes {
+  kNone,
+  kSigned,  // Arm's SDOT
+  kOffset,  // VNNI: activations are unsigned, and a sum starts by taking their offset back
+  // Plain AVX2 is like VNNI, but each half of a word has a 16-bit sum and a 16-bit scale. A sum may
+  // wrap on its way, and ends in range because both sides' norms are bounded (Cauchy-Schwarz).
+  kShortSums
+};
+constexpr int kLargestByte = 127, kByteOffset = 128;
+constexpr int kActivationNorm = 184;  // of half a run, before it is rounded
+
+// These are static, so that each instruction set keeps its own copy.
+static constexpr int activation_words(int run) { return 1 + run / 4; }
+static constexpr int weight_words(int run) { return 2 + run / 4; }
+
+// A longer run is faster, and a shorter one more accurate.
+static constexpr int run_length(Bytes bytes, int inputs, int outputs) {
+  if (inputs == 96 && outputs == 256) return 32;
+  if (inputs % 96 == 0) return 96;
+  if (inputs == 256 || outputs >= 192) return 64;
+  return bytes == Bytes::kShortSums || inputs == 32 ? 32 : 64;
+}
+
 struct Linear {
   const float* weight;
   const float* bias;
   Balance balance = {};
+  float unit = 1;  // in int8, of the weights' scales
 };
 
 // x * scale + shift, per channel.
@@ -40,6 +67,7 @@ struct Tiling {
   int token_tile;
   int in_word;  // 1 for float32 operands, and 2 for bfloat16
   bool pairs;   // whether linear layers use paired products
+  Bytes bytes;
 };
 
 }  // namespace shmfast

@@ -54,6 +54,16 @@ struct Packer {
   ComplexMatrix complex(const std::string& name, double scale) const {
     const float* real = find(folded, name, 2 * kWidth * kWidth);
     const float* imag = real + kWidth * kWidth;
+    if (tiling.bytes != Bytes::kNone) {
+      constexpr int kBoth = 2 * kWidth;
+      std::vector<float> whole(kBoth * kBoth);
+      for (int n = 0; n < kBoth * kBoth; ++n) {
+        const int i = n / kBoth, o = n % kBoth, at = i % kWidth * kWidth + o % kWidth;
+        whole[n] = i / kWidth == o / kWidth ? real[at] : i < o ? imag[at] : -imag[at];
+      }
+      const Layer layer{whole.data(), nullptr, kBoth, kBoth};
+      return {nullptr, nullptr, nullptr, store.linear(layer, tiling.panel, tiling, {1, scale})};
+    }
     const auto mix = [&](double of_real, double of_imag) {
       return store.operand(tiling.in_word, kWidth, kWidth, tiling.panel, [&](int i, int o) {
         return scale * (of_real * real[i * kWidth + o] + of_imag * imag[i * kWidth + o]);
@@ -70,7 +80,20 @@ struct Packer {
                                                        {1. / 24, -1. / 12, 1. / 6},
                                                        {0, 0, 1}};
     const float* taps = find(folded, name + ".conv.weight", 9 * inputs * kGrowth);
-    DenseLayer result{store.affine(folded, name + ".norm", inputs), {}, nullptr};
+    DenseLayer result{store.affine(folded, name + ".norm", inputs), {}, nullptr, {}};
+    if (tiling.bytes != Bytes::kNone) {
+      constexpr int kOutputs = 3 * kGrowth;
+      std::vector<float> by_row(3 * inputs * kOutputs);
+      for (int n = 0; n < 3 * inputs * kOutputs; ++n) {
+        const int sensor_tap = 2 - n % kOutputs / kGrowth;
+        by_row[n] = taps[(sensor_tap * 3 * inputs + n / kOutputs) * kGrowth + n % kGrowth];
+      }
+      const int panel = std::min(3, (kOutputs + tiling.lanes - 1) / tiling.lanes) * tiling.lanes;
+      result.taps = store.quantised({by_row.data(), nullptr, 3 * inputs, kOutputs}, inputs, panel,
+                                    tiling.bytes);
+      result.bias = store.copy(folded, name + ".conv.bias", kGrowth);
+      return result;
+    }
     // An output's lanes take the words of the depth in turn, and each has a share of its bias.
     const int lanes = tiling.dense_lanes, in_word = tiling.in_word;
     const float* bias = find(folded, name + ".conv.bias", kGrowth);

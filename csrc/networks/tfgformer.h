@@ -41,6 +41,7 @@ struct TransformerWeights {
 // a (V - W) for the imaginary part.
 struct ComplexMatrix {
   const float *shared, *real, *imag;
+  Linear whole = {};  // in int8, in their place: one real matrix of twice the size
 };
 
 struct SpectralWeights {
@@ -56,6 +57,7 @@ struct DenseLayer {
   Affine norm;
   const float* points[kWinogradPoints];  // each has 3 sensor taps of 8 outputs, the last tap first
   const float* bias;
+  Linear taps;  // in int8, in their place: from 3 time taps of the inputs to those same outputs
 };
 
 struct GateWeights {

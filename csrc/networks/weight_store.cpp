@@ -52,6 +52,12 @@ Linear WeightStore::linear(Layer layer, int panel, Tiling tiling, Gains gains) {
   const double gain = gains.out / gains.in;
   const float* scaled_bias =
       padded(outputs, [&](int o) { return layer.bias ? gains.out * layer.bias[o] : 0; });
+  if (tiling.bytes != Bytes::kNone) {
+    Linear result =
+        quantised(layer, run_length(tiling.bytes, inputs, outputs), panel, tiling.bytes, gain);
+    result.bias = scaled_bias;
+    return result;
+  }
   if (tiling.pairs && inputs * outputs >= kFewestPairedWeights) {
     return balanced(layer, panel, gain, scaled_bias);
   }

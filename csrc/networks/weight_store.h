@@ -78,6 +78,8 @@ class WeightStore {
   Linear plain(const FoldedWeights& weights, const std::string& name, int inputs, int outputs);
   // A layer for ops/linear.h, in panels of `panel` outputs.
   Linear linear(Layer layer, int panel, Tiling tiling, Gains gains = {});
+  // The weights alone, times `gain`, as bytes in runs of `run` inputs.
+  Linear quantised(Layer layer, int run, int panel, Bytes bytes, double gain = 1);
   Affine affine(const FoldedWeights& weights, const std::string& name, int channels);
 
  private:

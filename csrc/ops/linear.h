@@ -6,6 +6,10 @@
 #include "networks/layers.h"
 #include "ops/matmul.h"
 #include "ops/paired_products.h"
+#ifdef SHMFAST_INT8
+#include "ops/byte_tile.h"
+#include "ops/quantise.h"
+#endif
 
 namespace shmfast::SHMFAST_TARGET {
 
@@ -19,6 +23,14 @@ constexpr bool kPairs = kSpareAdders && Inputs * Outputs >= kFewestPairedWeights
 template <int Inputs, int Outputs, class Activation = Identity, class Finish>
 __attribute__((noinline)) void linear(int rows, const float* x, Linear layer, Finish finish,
                                       Ahead ahead = {}) {
+#ifdef SHMFAST_INT8
+  constexpr int kRun = run_length(kBytes, Inputs, Outputs), kRuns = Inputs / kRun;
+  alignas(64) float bytes[kLinearRows * kRuns * activation_words(kRun) + kLanes];
+  quantise_runs<kRun>(x, rows * kRuns, layer.unit, bytes);
+  multiply<Activation, kPanelVectors, ByteRuns<kRuns, false>>(
+      rows, Outputs, kRun, {bytes, kRuns * activation_words(kRun)},
+      packed(layer.weight, kRuns * weight_words(kRun)), ByColumn{layer.bias}, finish, ahead);
+#else
   const Right weights = packed(layer.weight, Inputs);
   if constexpr (kPairs<Inputs, Outputs>) {
     BalancedTokens<kLinearRows, Inputs> in;
@@ -30,6 +42,7 @@ __attribute__((noinline)) void linear(int rows, const float* x, Linear layer, Fi
     multiply<Activation>(rows, Outputs, Inputs, {x, words(Inputs)}, weights, ByColumn{layer.bias},
                          finish, ahead);
   }
+#endif
 }
 
 // x is (Inputs, Tokens), the result is (Outputs, Tokens), and the weights are transposed.
@@ -37,6 +50,14 @@ template <int Inputs, int Outputs, int Tokens, class Activation = Identity, clas
 __attribute__((noinline)) void linear_on_columns(const float* x, Linear layer, Finish finish,
                                                  Ahead ahead = {}) {
   constexpr int kVectors = Tokens % kPanel ? Tokens / kLanes : kPanelVectors;
+#ifdef SHMFAST_INT8
+  constexpr int kRun = run_length(kBytes, Inputs, Outputs), kRuns = Inputs / kRun;
+  alignas(64) float bytes[kRuns * activation_words(kRun) * Tokens];
+  quantise_columns<kRun, Tokens>(x, kRuns, layer.unit, bytes);
+  multiply<Activation, kVectors, ByteRuns<kRuns, true>>(
+      Outputs, Tokens, kRun, transposed(layer.weight, kRuns * weight_words(kRun)),
+      row_major(bytes, Tokens), ByRow{layer.bias}, finish, ahead);
+#else
   const Left weights = transposed(layer.weight, Inputs);
   if constexpr (kPairs<Inputs, Outputs>) {
     BalancedTokens<Tokens, Inputs> in;
@@ -48,6 +69,7 @@ __attribute__((noinline)) void linear_on_columns(const float* x, Linear layer, F
     multiply<Activation, kVectors>(Outputs, Tokens, Inputs, weights, row_major(x, Tokens),
                                    ByRow{layer.bias}, finish, ahead);
   }
+#endif
 }
 
 }  // namespace shmfast::SHMFAST_TARGET

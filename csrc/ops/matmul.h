@@ -69,9 +69,19 @@ struct Tile {
   }
 };
 
-template <class Activation, class Arithmetic, int Rows, int Vectors, class Start, class Finish>
-SHMFAST_INLINE void multiply_tile(int row, int column, int depth, Left left, Right right,
-                                  const Start& start, const Finish& finish) {
+template <class Arithmetic, int Vectors>
+constexpr int kSumsInTile = kAccumulators;
+
+// How many of a tile's vectors go through its activation together: whole rows.
+template <class Activation, class Finish, int Rows, int Vectors,
+          int Chained = round_up(Activation::kChains, kRowsTaken<Finish>* Vectors)>
+constexpr int kFinishedTogether =
+    Rows * Vectors % Chained ? smaller(Rows, kRowStep) * Vectors : Chained;
+
+// ops/byte_tile.h has this for int8.
+template <class Activation, int Rows, int Vectors, class Arithmetic, class Start, class Finish>
+SHMFAST_INLINE void multiply_tile(Arithmetic, int row, int column, int depth, Left left,
+                                  Right right, const Start& start, const Finish& finish) {
   Tile<Arithmetic, Rows, Vectors> tile;
   tile.left = left.from_row(row), tile.right = right.from_column(column);
   SHMFAST_UNROLL
@@ -90,9 +100,7 @@ SHMFAST_INLINE void multiply_tile(int row, int column, int depth, Left left, Rig
       return tile.sums[r].v[v];
     }
   };
-  constexpr int kFewest = kRowsTaken<Finish> * Vectors;
-  constexpr int kChained = round_up(Activation::kChains, kFewest);
-  constexpr int kGroup = Rows * Vectors % kChained ? kRowStep * Vectors : kChained;
+  constexpr int kGroup = kFinishedTogether<Activation, Finish, Rows, Vectors>;
   const auto finish_group = [&](int r) SHMFAST_LAMBDA {
     const auto group = Pack<kGroup>::of([&](int i) SHMFAST_LAMBDA { return sum(r * Vectors + i); });
     put<Vectors>(finish, row + r, column, Activation::apply(group));
@@ -117,9 +125,9 @@ template <class Activation = Identity, int Vectors = kPanelVectors, class Arithm
           class Start, class Finish>
 SHMFAST_INLINE void multiply(int rows, int columns, int depth, Left left, Right right,
                              const Start& start, const Finish& finish, Ahead ahead = {}) {
-  constexpr int kFit = kAccumulators / Vectors;
+  constexpr int kFit = kSumsInTile<Arithmetic, Vectors> / Vectors;
   // Eight rows divide every usual count, and leave registers for an activation.
-  constexpr int kRows = kFit == 6 ? (Vectors > 2 ? 4 : 6) : smaller(8, kFit / kRowStep * kRowStep);
+  constexpr int kRows = kFit == 6 ? (Vectors > 2 ? 4 : 6) : kFit >= 8 ? 8 : smaller(kFit, kRowStep);
   constexpr int kWhole = kRows == 6 ? 12 : kRows;  // leaves a multiple of kRowStep
   const int in_full_tiles = rows / kWhole * kWhole;
   const int tiles =
@@ -130,15 +138,15 @@ SHMFAST_INLINE void multiply(int rows, int columns, int depth, Left left, Right 
 #pragma GCC unroll 1
     for (; row < in_full_tiles; row += kRows) {
       ahead.fetch(per_tile);
-      multiply_tile<Activation, Arithmetic, kRows, Vectors>(row, column, depth, left, right, start,
-                                                            finish);
+      multiply_tile<Activation, kRows, Vectors>(Arithmetic{}, row, column, depth, left, right,
+                                                start, finish);
     }
-    if constexpr (kRows != kRowStep) {
+    if constexpr (kRows > kRowStep) {
 #pragma GCC unroll 1
       for (; row < rows; row += kRowStep) {
         ahead.fetch(per_tile);
-        multiply_tile<Activation, Arithmetic, kRowStep, Vectors>(row, column, depth, left, right,
-                                                                 start, finish);
+        multiply_tile<Activation, kRowStep, Vectors>(Arithmetic{}, row, column, depth, left, right,
+                                                     start, finish);
       }
     }
   }

@@ -2,13 +2,30 @@
 #pragma once
 
 #include "networks/tfgformer.h"
-#include "ops/matmul.h"
+#include "ops/linear.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
 // Frequencies in one matmul: with the weights' 24 KB, they fill L1.
 constexpr int kMixedTogether = kLanes == 16 ? 16 : 12;
 
+#ifdef SHMFAST_INT8
+struct MixScratch {
+  float hidden[kMixedTogether * kFrequency];
+};
+
+// z = skip * z + GELU(z · W1) · W2. A fourth real product costs less than rounding the sums of the
+// parts would.
+SHMFAST_INLINE void mix_channels(const SpectralWeights& weights, const float* skip, int rows,
+                                 float* z, MixScratch& scratch) {
+  linear<kFrequency, kFrequency, Gelu>(rows, z, weights.w1.whole, Into{scratch.hidden, kFrequency});
+  linear<kFrequency, kFrequency>(rows, scratch.hidden, weights.w2.whole,
+                                 [=](int row, unsigned column, Vec x) SHMFAST_LAMBDA {
+                                   float* at = z + row * kFrequency + column;
+                                   store(at, fma(load(skip + column % kWidth), load(at), x));
+                                 });
+}
+#else
 struct MixScratch {
   LeftBuffer<kMixedTogether, kFrequency> parts;
   LeftBuffer<kMixedTogether, kWidth> sums;
@@ -49,5 +66,6 @@ SHMFAST_INLINE void mix_channels(const SpectralWeights& weights, const float* sk
     };
   });
 }
+#endif
 
 }  // namespace shmfast::SHMFAST_TARGET

@@ -17,8 +17,9 @@ Forward = Callable[[Singles], Singles]
 Shape = tuple[int, ...]
 
 # The 16-bit precisions get five times their largest error on the conformance cases and on trained
-# weights. Only float32 can tell one network from another, so it is checked first at any precision.
-TOLERANCES = {"float32": 2e-4, "bfloat16": 5e-2, "float16": 8e-3}
+# weights, and int8 three times. Only float32 can tell one network from another, so it is checked
+# first at any precision.
+TOLERANCES = {"float32": 2e-4, "bfloat16": 5e-2, "float16": 8e-3, "int8": 8e-2}
 
 PROBE_SEGMENTS = 3
 

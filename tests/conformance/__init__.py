@@ -13,7 +13,7 @@ EXPECTED = {
     for file in ("expected.npz", "variants.npz")
     for name, array in np.load(Path(__file__).with_name(file)).items()
 }
-TOLERANCES = {"float32": 2e-5, "bfloat16": 1.5e-2, "float16": 3e-3}
+TOLERANCES = {"float32": 2e-5, "bfloat16": 1.5e-2, "float16": 3e-3, "int8": 3e-2}
 
 
 def relative_error(y, expected, measured=None):

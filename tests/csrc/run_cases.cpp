@@ -51,9 +51,8 @@ void report(const char* path, const char* isa, shmfast::Precision precision, con
     if (arrays.count("sizes") && !std::isnan(arrays.at("x")[i])) continue;
     error += std::pow(y[i] - expected[i], 2), size += std::pow(expected[i], 2);
   }
-  std::printf("%s %s %s %g %ld\n", path, isa,
-              precision == shmfast::Precision::kFloat32 ? "float32" : "bfloat16",
-              std::sqrt(error / size), allocated);
+  std::printf("%s %s %s %g %ld\n", path, isa, shmfast::name_of(precision), std::sqrt(error / size),
+              allocated);
 }
 
 // Their values are tested from Python; here the sanitizers watch their ragged ends.
@@ -158,6 +157,7 @@ int main(int count, char** paths) {
         continue;
       }
       run_case(paths[i], arrays, shmfast::Precision::kFloat32);
+      if (isa.int8) run_case(paths[i], arrays, shmfast::Precision::kInt8);
       if (isa.bfloat16) run_case(paths[i], arrays, shmfast::Precision::kBfloat16);
     }
   }

@@ -166,7 +166,7 @@ def test_bad_hat_input_gets_a_clear_error(hat_engine, inputs, error, message):
     ("options", "error", "message"),
     [
         ({"backend": "tpu"}, ValueError, "backend must be"),
-        ({"precision": "int8"}, ValueError, "precision must be"),
+        ({"precision": "int4"}, ValueError, "precision must be"),
         ({"precision": "float16"}, shmfast.BackendUnavailableError, "float16"),
         ({"threads": 0}, ValueError, "threads must be"),
     ],

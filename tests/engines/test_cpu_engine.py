@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import shmfast
-from shmfast.engines.backends.cpu import CpuRunner, native_sizes
+from shmfast.engines.backends.cpu import CpuRunner, has_precision, native_sizes
 from shmfast.extensions import _native
 from shmfast.jobs.bench import random_network
 from shmfast.networks.architecture import (
@@ -53,7 +53,7 @@ def test_conformance(name, isa):
     assert case.error(run_on(isa, case.network(), *case.inputs())) < TOLERANCES["float32"]
 
 
-@pytest.mark.skipif(not _native.has_bfloat16(), reason="needs bfloat16 instructions")
+@pytest.mark.skipif(not has_precision("bfloat16"), reason="needs bfloat16 instructions")
 @pytest.mark.parametrize("name", CASES)
 def test_conformance_in_bfloat16(name):
     case = CASES[name]

@@ -12,8 +12,8 @@ from torch import nn
 import shmfast
 from shmfast import SelfCheckError
 from shmfast.engines.backends import PRECISIONS
+from shmfast.engines.backends.cpu import has_precision
 from shmfast.engines.modules import snapshot
-from shmfast.extensions import _native
 
 from conformance import CASES, TOLERANCES, VARIANT_CASES, TFGFormerCase, relative_error
 from helpers import DEVICE
@@ -135,7 +135,7 @@ REFUSED = {
 
 def runs_here(backend, precision):
     if backend == "cpu":
-        return precision != "bfloat16" or _native.has_bfloat16()
+        return has_precision(precision)
     interpreted = backend == "triton" and os.environ.get("SHMFAST_TEST_FULL_SIZE")
     return DEVICE == "cuda" or interpreted
 

@@ -14,7 +14,7 @@ from shmfast.models.self_test import TOLERANCES
 from shmfast.networks.weights import Network
 
 PRECISIONS = {
-    "cpu": ("float32", "bfloat16"),
+    "cpu": ("float32", "bfloat16", "int8"),
     "triton": ("float32", "float16"),
     "tensorrt": ("float32", "float16"),
 }

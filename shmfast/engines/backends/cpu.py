@@ -10,12 +10,16 @@ from shmfast.networks.folding import fold
 from shmfast.networks.weights import Network
 
 
+def has_precision(precision: str) -> bool:
+    """Whether the instruction set in use has kernels for one of the CPU's precisions."""
+    return not _native.why_unavailable(getattr(_native.Precision, precision))
+
+
 def _native_precision(precision: str) -> _native.Precision:
-    if precision == "bfloat16" and not _native.has_bfloat16():
-        raise BackendUnavailableError(
-            "bfloat16 needs a CPU with AVX512-BF16 or Arm's BF16, and none is in use; use float32"
-        )
-    return getattr(_native.Precision, precision)
+    native: _native.Precision = getattr(_native.Precision, precision)
+    if reason := _native.why_unavailable(native):
+        raise BackendUnavailableError(reason)
+    return native
 
 
 def peak_flops(threads: int | None, precision: str) -> float:

@@ -4,14 +4,16 @@ import errno
 import fcntl
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 PathLike = str | os.PathLike[str]
 
-_UNFINISHED = re.compile(r"\.[0-9a-f]{8}-[0-9a-f]{12}\.part")
+_UNFINISHED = re.compile(r"\.[0-9a-f]{8}-[0-9a-f]{12}\.(part|lock)")
+_NAMES_A_WRITE = 32
+_unswept_writes: dict[Path, int] = {}  # how many more each folder takes before it is listed again
 
 
 def check_writable(path: PathLike) -> None:
@@ -25,6 +27,15 @@ def check_writable(path: PathLike) -> None:
         raise PermissionError(errno.EACCES, "this folder cannot be written", str(target.parent))
 
 
+def size_of(paths: Iterable[Path]) -> int:
+    """In bytes. A file that is not there has none, and reading it will say so."""
+    total = 0
+    for path in paths:
+        with suppress(OSError):
+            total += path.stat().st_size
+    return total
+
+
 def lock(file: IO[Any]) -> bool | None:
     """Lock a file until it is closed. False if another has it; None if the disk has no locks."""
     try:
@@ -36,15 +47,22 @@ def lock(file: IO[Any]) -> bool | None:
     return True
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Delete the unfinished files of writers that were killed. A live writer holds a lock."""
-    with suppress(OSError):
-        for name in filter(_UNFINISHED.fullmatch, os.listdir(folder)):
-            guard = (folder / name).with_suffix(".lock")
-            with suppress(OSError), guard.open("a") as file:
-                if lock(file):
-                    (folder / name).unlink(missing_ok=True)
-                    guard.unlink()
+def remove_leftovers(folder: Path) -> int:
+    """Delete the unfinished files of writers that were killed. A live writer holds a lock.
+
+    Returns how many names the folder had.
+    """
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return 0
+    for name in filter(_UNFINISHED.fullmatch, names):
+        guard = (folder / name).with_suffix(".lock")
+        with suppress(OSError), guard.open("a") as file:
+            if lock(file):
+                guard.with_suffix(".part").unlink(missing_ok=True)
+                guard.unlink()
+    return len(names)
 
 
 @contextmanager
@@ -62,21 +80,48 @@ def naming_path(path: PathLike, *stand_ins: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which becomes `path` only if the block succeeds."""
-    check_writable(path)
-    target = Path(path).resolve()
-    remove_leftovers(target.parent)
-    temporary = target.with_name(f".{os.urandom(4).hex()}-{os.urandom(6).hex()}.part")
-    # The lock has its own file, because libraries lock or replace the one that they write.
-    guard = temporary.with_suffix(".lock")
-    with naming_path(path, temporary, guard), guard.open("a") as held:
-        try:
-            lock(held)
-            yield temporary
-            with temporary.open("rb") as written:
+    with replacing_together([path]) as (temporary,):
+        yield temporary
+
+
+@contextmanager
+def replacing_together(paths: Sequence[PathLike]) -> Iterator[list[Path]]:
+    """The same for a file and its companions. None is replaced until all are on the disk."""
+    with ExitStack() as stack:
+        pairs = [stack.enter_context(_stand_in(path)) for path in reversed(paths)]
+        yield [temporary for temporary, _ in reversed(pairs)]
+        for temporary, target in pairs:
+            with temporary.open("rb", buffering=0) as written:
                 os.fsync(written.fileno())
-            if target.exists():
+            with suppress(FileNotFoundError):
                 temporary.chmod(target.stat().st_mode)
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
-            guard.unlink(missing_ok=True)
+        for temporary, target in pairs:
+            os.replace(temporary, target)
+
+
+@contextmanager
+def _stand_in(path: PathLike) -> Iterator[tuple[Path, Path]]:
+    """A temporary path that no other process clears away, and the file that it is to replace."""
+    check_writable(path)
+    target = Path(os.path.realpath(path))
+    _sweep_if_due(target.parent)
+    while True:
+        stem = f".{os.urandom(4).hex()}-{os.urandom(6).hex()}"
+        # The lock has its own file, because libraries lock or replace the one that they write.
+        temporary, guard = target.with_name(f"{stem}.part"), target.with_name(f"{stem}.lock")
+        with naming_path(path, temporary, guard), guard.open("ab", buffering=0) as held:
+            if lock(held) is False or not guard.exists():
+                continue  # it was taken for a leftover before it was locked
+            try:
+                yield temporary, target
+            finally:
+                temporary.unlink(missing_ok=True)
+                guard.unlink(missing_ok=True)
+            return
+
+
+def _sweep_if_due(folder: Path) -> None:
+    """A full folder is not listed at every write, or n files would take n squared to write."""
+    left = _unswept_writes.pop(folder, 0) or 1 + remove_leftovers(folder) // _NAMES_A_WRITE
+    if left > 1:
+        _unswept_writes[folder] = left - 1

@@ -6,6 +6,7 @@ A job is a series of named stages, each of which runs from 0 to 1. Only the thre
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,7 +18,7 @@ T = TypeVar("T")
 
 class Stage:
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self.began = name, time.monotonic()
         self.share: float | None = None  # that is done; None until something says
         self.span = (0.0, 1.0)  # the part that the work in hand makes up
         self.is_divided = False
@@ -44,16 +45,18 @@ def watching() -> Iterator[Progress]:
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
-    """Name the block's work, as in "filling". Within `each`, it stays a part of that stage."""
+    """Name the block's work, as in "filling". Within `each`, only the items count."""
     progress = _watched.get()
-    if progress is None or ((outer := progress.stage) and outer.is_divided):
-        yield
-        return
-    progress.stage = Stage(name)
+    outer = progress.stage if progress else None
+    token = _watched.set(None if outer and outer.is_divided else progress)
+    if progress := _watched.get():
+        progress.stage = Stage(name)
     try:
         yield
     finally:
-        progress.stage = outer
+        _watched.reset(token)
+        if progress:
+            progress.stage = outer
 
 
 def advance(done: float, total: float) -> None:
@@ -67,6 +70,7 @@ def each(items: Sequence[T], sizes: Sequence[float] | None = None) -> Iterator[T
     """The items, with the work on each as one part of the work in hand."""
     if not (now := _stage()) or len(items) < 2:
         yield from items
+        advance(1, 1)
         return
     (start, stop), was_divided = now.span, now.is_divided
     sums = [0, *accumulate(sizes if sizes and any(sizes) else [1] * len(items))]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from shmfast.base import progress
 from shmfast.base.arguments import whole_number
 from shmfast.base.files import PathLike
 from shmfast.diagnosis.findings import UNKNOWN
@@ -108,6 +109,7 @@ class HatScores:
         return "\n".join(lines)
 
 
+@progress.stage("scoring")
 def score_labelled(
     recordings: Iterable[Recording], labels: PathLike, model: Engine | PathLike | None = None
 ) -> HatScores:
@@ -128,6 +130,7 @@ def score_labelled(
     return replace(HatScores.of(pairs, classes), left_out=left_out)
 
 
+@progress.stage("scoring")
 def score_injected(
     recordings: Iterable[Recording], model: Engine | PathLike | None = None, seeds: int = 5
 ) -> HatScores:
@@ -139,10 +142,10 @@ def score_injected(
     if classes_of(engine) != FAULTS:
         raise ValueError("only the seven faults can be injected; score this HAT with --labels")
     generators = [np.random.default_rng(n) for n in range(whole_number("seeds", seeds, 1, 1000))]
-    for hour in (hour for whole in recordings for hour in hours_for_hat(whole)):
+    for hour in (hour for whole in recordings for hour in progress.each(hours_for_hat(whole))):
         assert hour.rate
         channels = hour.data.T.astype(np.float64)
-        for rng, turn in product(generators, range(len(FAULTS))):
+        for rng, turn in progress.each(list(product(generators, range(len(FAULTS))))):
             faults = [FAULTS[(turn + 3 * n) % len(FAULTS)] for n in range(len(channels))]
             data = [inject(f, x, hour.rate, rng) for f, x in zip(faults, channels, strict=True)]
             # A lone channel is compared with its untouched self.

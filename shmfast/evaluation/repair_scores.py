@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from shmfast.base import progress
 from shmfast.base.arguments import whole_number
 from shmfast.evaluation.losses import WINDOW, Loss, chosen_losses
 from shmfast.evaluation.methods import Method, method, named_models
@@ -23,6 +24,7 @@ from shmfast.recordings.samples import interpolated
 _SCORED_VALUES = 1 << 19
 
 
+@progress.stage("preparing")
 def evaluate(
     recordings: Recording | Iterable[Recording],
     model: Any = None,
@@ -67,7 +69,11 @@ def evaluate(
     yardsticks["interpolation"] = interpolated
     methods |= {name + " (built in)" * (name in methods): m for name, m in yardsticks.items()}
 
-    scores = {loss.name: _scores(scorer, loss, methods, noise, range(seeds)) for loss in losses}
+    with progress.stage("scoring"):
+        scores = {
+            loss.name: _scores(scorer, loss, methods, noise, range(seeds))
+            for loss in progress.each(losses)
+        }
     return Evaluation(scores, scorer.samples, seeds, noise, scorer.unit, scorer.peaks, parts.note)
 
 
@@ -93,7 +99,7 @@ def _scores(
     scorer: Scorer, loss: Loss, methods: dict[str, Method], noise: float, seeds: range
 ) -> dict[str, Scores]:
     trials: dict[str, list[dict[str, float]]] = {name: [] for name in methods}
-    for seed in seeds:
+    for seed in progress.each(seeds):
         rng = np.random.default_rng(seed)
         hidden = [
             loss.draw(rng, (len(truth), truth.shape[1])) & ~np.isnan(truth)
@@ -103,6 +109,7 @@ def _scores(
             np.where(mask, np.nan, truth + noise * scorer.spreads * rng.normal(size=truth.shape))
             for truth, mask in zip(scorer.truths, hidden, strict=True)
         ]
-        for name, repair in methods.items():
-            trials[name].append(scorer.measure([repair(part) for part in damaged], hidden))
+        for name, repair in progress.each(list(methods.items())):
+            repaired = [repair(part) for part in progress.each(damaged)]
+            trials[name].append(scorer.measure(repaired, hidden))
     return {name: Scores.over(values) for name, values in trials.items()}

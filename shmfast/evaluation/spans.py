@@ -32,7 +32,8 @@ def in_one_order(recordings: Sequence[Recording], models: Iterable[RepairModel])
     ordered = []
     for own in recordings:
         if model:
-            columns = model.metadata.columns_in(own, model.filler().channels)
+            own = own.with_channels(count := model.filler().channels)
+            columns = model.metadata.columns_in(own, count)
         else:
             layout = first.data.shape[1], first.channels, first.units, first.rate
             columns = own.aligned_columns(*layout, "the first recording")

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from bisect import bisect
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from shmfast.base.files import naming_path
 from shmfast.jobs.repair_file import Outcome
 from shmfast.recordings.contents import same_rate
-from shmfast.recordings.samples import Mask, chunks, in_blocks, mean, median
+from shmfast.recordings.samples import Doubles, Samples, chunks, mean, median
 
 _LEVEL_ROWS = 1024
+_TEACHERS = 2  # files, for each dead channel
 
 
 @dataclass(frozen=True)
@@ -40,17 +44,16 @@ class Entry:
     levels: dict[str, float | None] = field(default_factory=dict)
     # The stamps of the files that its dead channels were to be filled from.
     neighbours: list[str] = field(default_factory=list)
+    has_blank_column: bool = False  # as in Contents
 
     @property
     def dead(self) -> list[str]:
         return [name for name, level in self.levels.items() if level is None]
 
-    def can_teach(self, other: Entry, channel: str) -> bool:
-        alike = self.levels.keys() == other.levels.keys() and bool(self.rate) == bool(other.rate)
+    def is_sound(self, channel: str) -> bool:
+        """Whether another file could learn this channel from it."""
         return (
-            alike
-            and same_rate(self.rate or 1, other.rate or 1)
-            and bool(self.levels[channel])
+            bool(self.levels.get(channel))
             and 2 * (self.filled[channel] + self.lost[channel]) < self.rows
             and channel not in (self.faults or {})
         )
@@ -72,17 +75,20 @@ def entry_of(name: str, stamp: str, outcome: Outcome, diagnosing: bool) -> Entry
     after = outcome.after
     assert after.filled is not None
 
-    def by_channel(marks: Mask) -> dict[str, int]:
-        return dict(zip(after.names(), marks.sum(axis=0).tolist(), strict=True))
+    def by_channel(values: np.ndarray) -> dict[str, Any]:
+        return dict(zip(after.names(), values.tolist(), strict=True))
 
     faults: dict[str, list[str]] = {}
     for verdict in outcome.verdicts:
         if verdict.faulty and verdict.label not in faults.setdefault(verdict.channel, []):
             faults[verdict.channel].append(verdict.label)
-    powers = []
+    powers, (filled, lost) = [], np.zeros((2, after.data.shape[1]), np.int64)
     for rows in chunks(after.data, _LEVEL_ROWS):
-        blocks = in_blocks(np.where(after.filled[rows], np.nan, after.data[rows]), _LEVEL_ROWS)
-        powers.append(mean((blocks - mean(blocks, axis=1)[:, None]) ** 2, axis=1))
+        # NumPy sums quickly only along memory.
+        data, marks = (np.ascontiguousarray(x[rows].T) for x in (after.data, after.filled))
+        filled += marks.sum(axis=1)
+        lost += np.isnan(data).sum(axis=1)
+        powers.append(_powers(np.where(marks, np.nan, data)))
     levels = [x if np.isfinite(x) else None for x in np.sqrt(median(np.vstack(powers))).tolist()]
     for part in after.unfilled:
         if part.channel and part.stop - part.start == len(after.data):
@@ -92,8 +98,8 @@ def entry_of(name: str, stamp: str, outcome: Outcome, diagnosing: bool) -> Entry
         stamp=stamp,
         method=after.method,
         rows=len(after.data),
-        filled=by_channel(after.filled),
-        lost=by_channel(np.isnan(after.data)),
+        filled=by_channel(filled),
+        lost=by_channel(lost),
         expected_error={name: error.relative for name, error in after.expected_error.items()},
         faults=faults if diagnosing else None,
         notes=[*outcome.notes, *after.troubles()],
@@ -101,7 +107,46 @@ def entry_of(name: str, stamp: str, outcome: Outcome, diagnosing: bool) -> Entry
         utc=after.utc,
         rate=after.rate,
         levels=dict(zip(after.names(), levels, strict=True)),
+        has_blank_column=after.has_blank_column,
     )
+
+
+def _powers(channels: Samples) -> Doubles:
+    """Each block's variance, as (blocks, channels)."""
+    blocks = np.full((len(channels), -(-channels.shape[1] // _LEVEL_ROWS) * _LEVEL_ROWS), np.nan)
+    blocks[:, : channels.shape[1]] = channels
+    blocks = blocks.reshape(len(channels), -1, _LEVEL_ROWS)
+    return mean((blocks - mean(blocks, axis=2)[..., None]) ** 2, axis=2).T
+
+
+def teachers(entries: Sequence[Entry]) -> Iterator[list[int]]:
+    """For each file, the nearest others in which its dead channels are sound."""
+
+    @cache
+    def sound(names: frozenset[str], rate: float | None, channel: str) -> list[int]:
+        return [
+            n
+            for n, other in enumerate(entries)
+            if other.is_sound(channel)
+            and other.levels.keys() == names
+            and (same_rate(rate, other.rate) if rate and other.rate else rate == other.rate)
+        ]
+
+    def nearest(place: int, names: Iterable[str], channel: str) -> list[int]:
+        # Rounded, since each file's clock may give it a rate of its own.
+        rate = entries[place].rate
+        able = sound(frozenset(names), rate and float(f"{rate:.4g}"), channel)
+        middle = bisect(able, place)
+        around = able[max(middle - _TEACHERS, 0) : middle + _TEACHERS]
+        return sorted(around, key=lambda n: abs(n - place))[:_TEACHERS]
+
+    for place, entry in enumerate(entries):
+        names, dead = [*entry.levels], entry.dead
+        last = str(len(names) + 1)
+        if entry.has_blank_column and nearest(place, [*names, last], last):
+            names, dead = [*names, last], [*dead, last]
+        dead = dead if len(dead) < len(names) else []
+        yield sorted({n for channel in dead for n in nearest(place, names, channel)})
 
 
 def read_journal(path: Path) -> dict[str, Entry]:
@@ -116,4 +161,9 @@ def read_journal(path: Path) -> dict[str, Entry]:
 def append(path: Path, entries: Iterable[Entry]) -> None:
     with naming_path(path), path.open("a") as journal:
         # The line break comes first, to end a line that a kill cut short.
-        journal.writelines("\n" + json.dumps(asdict(entry)) for entry in entries)
+        journal.writelines("\n" + _line(entry) for entry in entries)
+
+
+def _line(entry: Entry) -> str:
+    """Earlier releases refuse a key that they do not know, so a new one is left out if false."""
+    return json.dumps({k: v for k, v in vars(entry).items() if v or k != "has_blank_column"})

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
+from shmfast.base import progress
 from shmfast.base.files import PathLike
-from shmfast.jobs.filters import filtered
 from shmfast.recordings.formats import inputs
 from shmfast.recordings.formats.read_options import ReadOptions, one_or_many
 from shmfast.recordings.recording import Recording
@@ -59,14 +60,21 @@ def read(
         resample=resample,
         keep_flat=keep_flat,
     )
-    return read_joined(one_or_many(path), reading)
+    recording = read_joined(one_or_many(path), reading)
+    for doubt in recording.doubts():
+        warnings.warn(doubt, stacklevel=2)
+    return recording
 
 
-def read_joined(paths: Sequence[PathLike], reading: ReadOptions) -> Recording:
+@progress.stage("reading")
+def read_joined(
+    paths: Sequence[PathLike], reading: ReadOptions, reader: inputs.Reader = inputs.read_in_turn
+) -> Recording:
     """All the files as one recording."""
-    return _filtered(inputs.read_joined(paths, reading), reading)
+    return _filtered(inputs.read_joined(paths, reading, reader), reading)
 
 
+@progress.stage("reading")
 def read_each(paths: Sequence[PathLike], reading: ReadOptions) -> list[Recording]:
     """Recordings that need not follow one another. Files of different sensors are joined."""
     return [_filtered(piece, reading) for piece in inputs.read_each(paths, reading)]
@@ -78,5 +86,9 @@ def iter_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Recor
 
 
 def _filtered(piece: inputs.Input, reading: ReadOptions) -> Recording:
-    with inputs.naming(piece.source):
+    if not (reading.highpass or reading.resample):
+        return piece.recording
+    from shmfast.jobs.filters import filtered  # which brings all of repair
+
+    with inputs.naming(piece.source), progress.stage("filtering"):
         return filtered(piece.recording, reading.highpass, reading.resample, reading.keep_flat)

@@ -5,25 +5,30 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from shmfast.base import progress
 from shmfast.base.files import PathLike
 from shmfast.base.timing import timed
-from shmfast.diagnosis import Verdict, diagnose, mark_faulty, reason_to_refuse
-from shmfast.diagnosis.verdicts import hat_engine
 from shmfast.engines import api
 from shmfast.engines.engine import Engine
-from shmfast.jobs.neighbours import repair_from_neighbours
 from shmfast.jobs.reading import read_joined
+from shmfast.models.linear import LinearModel
 from shmfast.models.repair_model import RepairModel
 from shmfast.recordings import formats
 from shmfast.recordings.contents import listed
 from shmfast.recordings.formats.read_options import ReadOptions
 from shmfast.recordings.recording import Recording
+from shmfast.recordings.samples import chunks
 from shmfast.repairing.repaired import Repaired
 from shmfast.repairing.whole_recording import Fill, repair
+
+if TYPE_CHECKING:
+    from shmfast.diagnosis import Verdict
+
+_UNTAUGHT = "its neighbours could not teach its dead channels: {}"
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,10 @@ class Outcome(NamedTuple):
     def headline(self) -> str:
         after = self.after
         assert after.filled is not None
-        earlier = 0 if self.before.filled is None else self.before.filled & after.filled
-        if not (filled := after.filled.sum() - np.sum(earlier)) and not after.unfilled:
+        filled, earlier = np.count_nonzero(after.filled), self.before.filled
+        if earlier is not None:
+            filled -= sum(np.count_nonzero(earlier[r] & after.filled[r]) for r in chunks(earlier))
+        if not filled and not after.unfilled:
             return f"none of the {after.data.size:,} samples is lost, so nothing was filled"
         speed = after.rate and len(after.data) / after.rate / max(self.seconds, 1e-6)
         return (
@@ -68,10 +75,10 @@ class Repairer:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.model: RepairModel | None = None
+        self.model: Engine | LinearModel | None = None
         if job.model is not None:
             self.model = api.load(job.model, job.backend, job.precision, job.threads)
-        self.hat: Engine | None = hat_engine(job.hat, job.threads) if job.hat else None
+        self.hat = self._opened_hat() if job.hat else None
 
     def run(
         self,
@@ -82,14 +89,27 @@ class Repairer:
         neighbours: Sequence[PathLike] = (),
     ) -> Outcome:
         """`neighbours` are other files of the structure, to learn a dead channel from."""
-        before = read_joined(inputs, self.job.reading)
-        if before.rate is None and self.model:
-            before.rate = self.model.metadata.rate
-        verdicts, notes = self._diagnose(before) if diagnosing or self.job.faults else ([], [])
-        marked = mark_faulty(before, verdicts, self.job.faults) if self.job.faults else None
+        before, notes = read_joined(inputs, self.job.reading), []
+        try:
+            others = [read_joined([path], self.job.reading) for path in neighbours]
+        except (ValueError, OSError) as error:
+            others, notes = [], [_UNTAUGHT.format(error)]
+        if self.model:
+            before = before.with_channels(self.model.stored.sensors)
+            before.rate = before.rate or self.model.metadata.rate
+        elif others:
+            before = before.with_channels(others[0].data.shape[1])
+        notes += before.doubts()
+        verdicts = self._diagnose(before, notes) if diagnosing or self.job.faults else []
+        marked = None
+        if self.job.faults:
+            from shmfast.diagnosis import mark_faulty
+
+            marked = mark_faulty(before, verdicts, self.job.faults)
 
         damaged = marked.recording if marked else before
-        after, seconds = timed(self._fill, damaged, neighbours, notes)
+        with progress.stage("repairing"):
+            after, seconds = timed(self._fill, damaged, others, notes)
         if marked:
             kept = _put_back(before, after, {verdict.channel for verdict in marked.removed})
             replaced = [verdict for verdict in marked.removed if verdict.channel not in kept]
@@ -97,29 +117,36 @@ class Repairer:
         formats.write(after, output)
         return Outcome(before, after, verdicts, notes, seconds)
 
-    def _fill(
-        self, recording: Recording, neighbours: Sequence[PathLike], notes: list[str]
-    ) -> Repaired:
+    def _fill(self, recording: Recording, others: list[Recording], notes: list[str]) -> Repaired:
         def fill(model: RepairModel | None) -> Repaired:
             job = self.job
             return repair(recording, model, job.max_gap, job.fill, job.seed, job.reading.keep_flat)
 
-        if neighbours:
+        if others:
+            from shmfast.jobs.neighbours import repair_from_neighbours
+
             try:
-                others = [read_joined([path], self.job.reading) for path in neighbours]
                 return repair_from_neighbours(recording, others, fill)
-            except (ValueError, OSError) as error:
-                notes.append(f"its neighbours could not teach its dead channels: {error}")
+            except ValueError as error:
+                notes.append(_UNTAUGHT.format(error))
         return fill(self.model)
 
-    def _diagnose(self, recording: Recording) -> tuple[list[Verdict], list[str]]:
+    @progress.stage("diagnosing")
+    def _diagnose(self, recording: Recording, notes: list[str]) -> list[Verdict]:
+        from shmfast.diagnosis import diagnose, reason_to_refuse
+
         if not (reason := reason_to_refuse(recording)):
-            hat = self.hat or hat_engine(None, self.job.threads)
-            keep_flat = self.job.reading.keep_flat
-            return diagnose(recording, hat, True, reference=self.model, keep_flat=keep_flat), []
+            hat, keep_flat = self.hat or self._opened_hat(), self.job.reading.keep_flat
+            return diagnose(recording, hat, True, reference=self.model, keep_flat=keep_flat)
         if self.job.faults:
             raise ValueError(f"--replace-faulty cannot be used: {reason}")
-        return [], [f"faults were not looked for: {reason}"]
+        notes.append(f"faults were not looked for: {reason}")
+        return []
+
+    def _opened_hat(self) -> Engine:
+        from shmfast.diagnosis.verdicts import hat_engine  # most repairs need none of diagnosis
+
+        return hat_engine(self.job.hat, self.job.threads)
 
 
 def _put_back(before: Recording, after: Repaired, faulty: set[str]) -> list[str]:

@@ -1,33 +1,32 @@
-"""Repairs a folder of recordings into another, each file alone, here or on a Dask cluster."""
+"""Repairs a folder of recordings into another, each file alone, on every core or on a cluster."""
 
 from __future__ import annotations
 
 import hashlib
-import multiprocessing
 import os
-import signal
-import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from itertools import islice
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from shmfast.base import progress
 from shmfast.base.errors import needs_extra
 from shmfast.base.files import lock, remove_leftovers
-from shmfast.jobs.journal import Entry, append, entry_of, read_journal
+from shmfast.base.threads import at_most_threads, available_threads
+from shmfast.jobs.journal import Entry, append, entry_of, read_journal, teachers
 from shmfast.jobs.repair_file import Job, Repairer
+from shmfast.jobs.workers import Workers
 from shmfast.recordings import formats
 from shmfast.recordings.formats import sources
 from shmfast.recordings.formats.sources import JOURNAL
 
 _CONNECT_SECONDS = 10
-_NEIGHBOURS = 2  # files, for each dead channel
+
+# As each task ends: its place among them, and its entry or what went wrong.
+_Ended = Iterator[tuple[int, Entry | Exception]]
 
 
 class _Task(NamedTuple):
@@ -35,6 +34,7 @@ class _Task(NamedTuple):
     models: str  # a digest of the model files, so that a worker never keeps an old one
     name: str
     source: Path
+    size: int  # in bytes
     target: Path
     stamp: str
     diagnosing: bool
@@ -44,6 +44,7 @@ class _Task(NamedTuple):
 class Archive:
     """The files of `source`, and how far their repair into `target` has come."""
 
+    @progress.stage("listing")
     def __init__(
         self, job: Job, source: Path, target: Path, suffix: str | None, diagnosing: bool
     ) -> None:
@@ -67,40 +68,62 @@ class Archive:
         options = repr(replace(job, model=None, hat=None, threads=None)).encode()
         self.tasks = []
         for path in recordings:
-            name = path.relative_to(source)
-            stamp = _digest(options, models.encode(), _version(path))
+            name = Path(*path.parts[len(source.parts) :])
+            size, version = _version(path)
+            stamp = _digest(options, models.encode(), version)
             output = target / _output_name(name, suffix)
-            self.tasks.append(_Task(job, models, str(name), path, output, stamp, diagnosing))
+            self.tasks.append(_Task(job, models, str(name), path, size, output, stamp, diagnosing))
         _check_targets(self.tasks)
         self.entries = self._finished()
 
     def run(self, scheduler: str | None, told: Callable[[Entry], None]) -> list[Entry]:
-        """Repair what is left, calling `told` as each file ends. Returns every file's entry."""
+        """Repair what is left, calling `told` for each file in order. Returns every entry."""
+        job = self.tasks[0].job
         if len(self.entries) < len(self.tasks) and scheduler is None:
-            Repairer(self.tasks[0].job)  # a bad model fails once, and not for each file
+            Repairer(job)  # a bad model fails once, and not for each file
         self.journal.parent.mkdir(parents=True, exist_ok=True)
         with self.journal.open("a") as journal:
             if lock(journal) is False:
                 raise ValueError(f"another run is writing to {self.journal.parent}; wait for it")
             self.entries = self._finished()  # another run may have ended since the first look
             left = [task for task in self.tasks if task.name not in self.entries]
-            for folder in {task.target.parent for task in self.tasks}:
-                remove_leftovers(folder)
-            self._work(left, scheduler, told)
-            # Only now is it known in which files a dead channel is alive.
-            self._work(list(self._with_neighbours()), scheduler, told)
+            try:
+                with Workers(None if job.backend == "cpu" else 1) as workers:  # one fills a GPU
+                    ended = (
+                        partial(_on_cluster, scheduler) if scheduler else partial(_here, workers)
+                    )
+                    with progress.stage("repairing"):
+                        self._work(left, ended, told)
+                    # Only now is it known in which files a dead channel is alive.
+                    with progress.stage("filling dead channels"):
+                        self._work(list(self._with_neighbours()), ended, told)
+            finally:
+                for folder in {task.target.parent for task in self.tasks}:
+                    remove_leftovers(folder)
         return [self.entries[task.name] for task in self.tasks]
 
     def _work(
-        self, tasks: Sequence[_Task], scheduler: str | None, told: Callable[[Entry], None]
+        self,
+        tasks: Sequence[_Task],
+        ended: Callable[[Sequence[_Task]], _Ended],
+        told: Callable[[Entry], None],
     ) -> None:
+        if not tasks:
+            return
         # A kill between an output and its entry must not leave an older entry standing.
         earlier = read_journal(self.journal)
         append(self.journal, [Entry(t.name, "not finished") for t in tasks if t.name in earlier])
-        for entry in _on_cluster(tasks, scheduler) if scheduler and tasks else _here(tasks):
-            append(self.journal, [entry])
-            self.entries[entry.name] = entry
-            told(entry)
+        early: dict[int, Entry] = {}  # those that ended before their turn
+        turn = 0
+        try:
+            for place, entry in ended(tasks):
+                early[place] = entry if isinstance(entry, Entry) else _failure(tasks[place], entry)
+                while turn in early:
+                    append(self.journal, [entry := early[turn]])
+                    self.entries[entry.name], turn = early.pop(turn), turn + 1
+                    told(entry)
+        finally:
+            append(self.journal, early.values())
 
     def _with_neighbours(self) -> Iterator[_Task]:
         """The files with a dead channel, each with the nearest ones in which that is sound."""
@@ -108,22 +131,11 @@ class Archive:
         if all(self.entries[task.name].start for task in done):
             done.sort(key=lambda task: np.datetime64(self.entries[task.name].start))
         entries = [self.entries[task.name] for task in done]
-        alive = {
-            name: np.flatnonzero([bool(entry.levels.get(name)) for entry in entries])
-            for name in {name for entry in entries for name in entry.dead}
-        }
-        for place, (task, entry) in enumerate(zip(done, entries, strict=True)):
-            chosen: set[int] = set()
-            for name in entry.dead if len(entry.dead) < len(entry.levels) else ():
-                nearest = alive[name][np.argsort(abs(alive[name] - place), kind="stable")].tolist()
-                chosen.update(
-                    islice((n for n in nearest if entries[n].can_teach(entry, name)), _NEIGHBOURS)
-                )
-            neighbours = tuple(
-                (done[n].source, f"{done[n].name} {done[n].stamp}") for n in sorted(chosen)
-            )
+        for task, entry, chosen in zip(done, entries, teachers(entries), strict=True):
+            neighbours = tuple((done[n].source, f"{done[n].name} {done[n].stamp}") for n in chosen)
             if [stamp for _, stamp in neighbours] != entry.neighbours:
-                yield task._replace(neighbours=neighbours)
+                size = task.size + sum(done[n].size for n in chosen)
+                yield task._replace(neighbours=neighbours, size=size)
 
     def _finished(self) -> dict[str, Entry]:
         earlier = read_journal(self.journal)
@@ -142,12 +154,13 @@ def _digest(*parts: bytes) -> str:
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
 
 
-def _version(path: Path) -> bytes:
+def _version(path: Path) -> tuple[int, bytes]:
+    """A file's size, and what changes when it does."""
     try:
         status = path.stat()
     except OSError:
-        return b""
-    return f"{status.st_size} {status.st_mtime_ns}".encode()
+        return 0, b""
+    return status.st_size, f"{status.st_size} {status.st_mtime_ns}".encode()
 
 
 def _output_name(name: Path, suffix: str | None) -> Path:
@@ -160,9 +173,16 @@ def _output_name(name: Path, suffix: str | None) -> Path:
 
 def _check_targets(tasks: Sequence[_Task]) -> None:
     """No output may be an input, by way of a link, or another file's output."""
-    owners = {task.source.resolve(): f"the input {task.name}" for task in tasks}
+    real_folder = cache(os.path.realpath)
+
+    def real(path: Path) -> str:
+        folder, name = os.path.split(path)
+        is_link = os.path.islink(path)
+        return os.path.realpath(path) if is_link else os.path.join(real_folder(folder), name)
+
+    owners = {real(task.source): f"the input {task.name}" for task in tasks}
     for task in tasks:
-        for path in map(Path.resolve, formats.written_paths(task.target)):
+        for path in map(real, formats.written_paths(task.target)):
             if path in owners:
                 raise ValueError(f"the output of {task.name} would replace {owners[path]}")
             owners[path] = f"that of {task.name}"
@@ -185,7 +205,7 @@ def _repairer(job: Job, models: str) -> Repairer:
 def _repair(task: _Task) -> Entry:
     try:
         task.target.parent.mkdir(parents=True, exist_ok=True)
-        repairer = _repairer(task.job, task.models)
+        repairer = _repairer(replace(task.job, threads=available_threads()), task.models)
         neighbours = dict(task.neighbours)
         outcome = repairer.run(
             [task.source], task.target, task.diagnosing, neighbours=[*neighbours]
@@ -206,34 +226,17 @@ def _failure(task: _Task, error: BaseException) -> Entry:
     return Entry(task.name, " ".join(message.removeprefix(f"{task.source}: ").splitlines()))
 
 
-def _here(tasks: Sequence[_Task]) -> Iterator[Entry]:
-    """In a process of its own, so that a file that crashes a library stops no other."""
-    left = deque(tasks)
-    while left:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent) as worker:
-            try:
-                while left:
-                    yield worker.submit(_repair, left[0]).result()
-                    left.popleft()
-            except BrokenProcessPool:
-                yield Entry(
-                    left.popleft().name, "reading or repairing it crashed, or ran out of memory"
-                )
+def _here(workers: Workers, tasks: Sequence[_Task]) -> _Ended:
+    """Never in this process, so that a file that crashes a library stops no other."""
+    return workers.each(_repair, tasks, [task.size for task in tasks])
 
 
-def _follow_parent() -> None:
-    """End with the command, even when that is killed."""
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(target=wait, daemon=True).start()
+def _repair_on_cluster(task: _Task) -> Entry:
+    with at_most_threads(task.job.threads):
+        return _repair(task)
 
 
-def _on_cluster(tasks: Iterable[_Task], scheduler: str) -> Iterator[Entry]:
+def _on_cluster(scheduler: str, tasks: Sequence[_Task]) -> _Ended:
     """Workers read and write the files themselves, so only paths and entries cross the network."""
     with needs_extra("dask", "--scheduler"):
         import distributed
@@ -242,10 +245,11 @@ def _on_cluster(tasks: Iterable[_Task], scheduler: str) -> Iterator[Entry]:
     except (OSError, ValueError) as error:
         raise ValueError(f"no Dask scheduler answers at {scheduler} ({error})") from None
     with client:
-        futures = {client.submit(_repair, task, pure=False): task for task in tasks}
-        for future in distributed.as_completed(futures, loop=client.loop):
+        places = {client.submit(_repair_on_cluster, t, pure=False): n for n, t in enumerate(tasks)}
+        for done, future in enumerate(distributed.as_completed(places, loop=client.loop), 1):
             try:
                 entry = future.result()
             except Exception as error:  # it killed its workers, or they lack shmfast
-                entry = _failure(futures[future], error)
-            yield entry
+                entry = error
+            progress.advance(done, len(tasks))
+            yield places[future], entry

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -59,6 +60,9 @@ class Contents:
     filters: Filters = field(default_factory=Filters)
     # 1 if the file had a channel in each row, which is then how it is written back.
     axis: int = field(default=0, kw_only=True)
+    # Whether its file had no names and a last column with nothing in it. That was taken for a
+    # trailing separator, but could be a dead channel: see `with_channels`.
+    has_blank_column: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         data = np.asanyarray(self.data)
@@ -151,7 +155,31 @@ class Contents:
             channels=self.channels and [self.channels[c] for c in columns],
             units=self.units and [self.units[c] for c in columns],
             filled=None if self.filled is None else self.filled[:, columns],
+            has_blank_column=False,
         )
+
+    def with_channels(self: Self, count: int | None) -> Self:
+        """Told that there are `count` channels, it knows whether a blank column is a dead one."""
+        rows, width = self.data.shape
+        if not self.has_blank_column or count not in (width, width + 1):
+            return self
+        known = copy(self)
+        known.has_blank_column = False
+        if count > width:
+            known.data = np.hstack([self.data, np.full((rows, 1), np.nan, self.data.dtype)])
+            known.filled = None if self.filled is None else np.pad(self.filled, ((0, 0), (0, 1)))
+            known.units = self.units and (*self.units, "")
+        return known
+
+    def doubts(self) -> list[str]:
+        """What its file left open, and how to settle it."""
+        if not self.has_blank_column:
+            return []
+        width = self.data.shape[1]
+        return [
+            f"the last {'row' if self.axis else 'column'} is empty and has no name, so it was not "
+            f"taken for a channel; if it is a dead sensor, give --channels '*,{width + 1}'"
+        ]
 
     def aligned_columns(
         self,
@@ -169,6 +197,7 @@ class Contents:
         samples, width = self.data.shape
         if width != count:
             hint = "; the array must be (samples, channels)" if samples == count else ""
+            hint += "".join(f"; {doubt}" for doubt in self.doubts() if width + 1 == count)
             theirs = f" ({', '.join(channels)})" if channels else ""
             raise ValueError(
                 f"the recording has {width} channels, but {owner} has {count}{theirs}{hint}"

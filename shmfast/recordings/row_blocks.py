@@ -1,12 +1,16 @@
-"""Passes over a large array that wait on memory, shared among a few threads."""
+"""Passes over a large array or file, a block at a time, shared among a few threads."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import TYPE_CHECKING, TypeVar
 
 from shmfast.base.threads import available_threads
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 Result = TypeVar("Result")
 
@@ -22,6 +26,29 @@ def for_each_block(work: Callable[[slice], Result], shape: tuple[int, ...]) -> l
     count = min(available_threads(), _MOST_THREADS, len(blocks) // _BLOCKS_A_THREAD)
     if count < 2:
         return list(map(work, blocks))
-    with ThreadPoolExecutor(count - 1) as threads:
+    with _threads(count - 1) as threads:
         others = [threads.submit(list, map(work, blocks[n::count])) for n in range(1, count)]
         return [*map(work, blocks[::count]), *(one for other in others for one in other.result())]
+
+
+def in_turn(jobs: Iterable[Callable[[], Result]], most_threads: int) -> Iterator[Result]:
+    """Each job's result, in order. Only a few jobs are taken ahead, so memory stays flat."""
+    jobs, count = iter(jobs), min(available_threads(), most_threads)
+    first = deque(islice(jobs, 2))
+    if count < 2 or len(first) < 2:
+        yield from (job() for job in chain(first, jobs))
+        return
+    with _threads(count) as threads:
+        pending = deque(threads.submit(first.popleft()) for _ in range(2))
+        for job in jobs:
+            pending.append(threads.submit(job))
+            if len(pending) > count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _threads(count: int) -> Executor:
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, and small files need none
+
+    return ThreadPoolExecutor(count)

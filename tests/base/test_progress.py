@@ -15,9 +15,10 @@ def test_parts_share_their_stage_and_never_run_backwards():
         assert watched.stage.share is None
         for _ in progress.each("ab", sizes=[1, 3]):
             for _ in progress.each("cd"):
+                progress.advance(1, 2)
+                progress.advance(1, 4)
                 with progress.stage("filling"):
-                    progress.advance(1, 2)
-                    progress.advance(1, 4)
+                    progress.advance(1, 1)
                     shares.append((watched.stage.name, watched.stage.share))
         assert watched.stage.share == 1
     assert shares == [("scoring", pytest.approx(n / 16)) for n in (1, 3, 7, 13)]

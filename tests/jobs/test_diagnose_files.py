@@ -1,9 +1,11 @@
 import json
 
 import numpy as np
+import pytest
 
 import shmfast
 from shmfast.cli import main
+from shmfast.jobs import diagnose_files
 
 from structures import structure
 
@@ -41,3 +43,21 @@ def test_a_folder_is_diagnosed_past_a_bad_file(tmp_path, capsys):
     assert found[1::2] == [("b.npz", 1000, "unknown"), ("d.npz", 500, "missing")]
     assert "e.npz: diagnosis needs the sample rate" in err
     assert err.endswith("2 of the files could not be diagnosed: c.npz, e.npz\n")
+
+
+@pytest.mark.slow
+def test_workers_give_the_same_verdicts_and_messages(tmp_path, capsys, monkeypatch):
+    def both_ways():
+        runs = []
+        for is_shared in (False, True):
+            monkeypatch.setattr(diagnose_files, "is_worth_sharing", lambda _, x=is_shared: x)
+            runs.append((main(["diagnose", str(tmp_path), "--threads", "2"]), capsys.readouterr()))
+        assert runs[0] == runs[1]
+        return runs[0][0], runs[0][1].out.count("\n")
+
+    whole = shmfast.Recording(structure(3000, channels=2), 20, ["a", "b"], start=0.0)
+    for n, name in enumerate("abd"):
+        shmfast.write(whole.rows(slice(1000 * n, 1000 * n + 1000)), tmp_path / f"{name}.csv")
+    assert both_ways() == (0, 3)
+    (tmp_path / "c.npz").write_bytes(b"cut short")
+    assert both_ways() == (1, 5)

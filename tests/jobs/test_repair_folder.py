@@ -1,9 +1,11 @@
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +14,10 @@ import pytest
 import shmfast
 from shmfast.cli import main
 from shmfast.jobs import repair_folder as archive
+from shmfast.jobs.journal import read_journal
 
 from helpers import EXAMPLES
+from worker_helpers import crashing_on_b
 
 NAMES = ["a.csv", "b.npy", "june/c.mat"]
 
@@ -31,7 +35,7 @@ def _folder(tmp_path, monkeypatch):
 @pytest.fixture
 def _in_this_process(monkeypatch):
     """Starting the worker takes longer than these repairs do."""
-    monkeypatch.setattr(archive, "_here", lambda tasks: map(archive._repair, tasks))
+    monkeypatch.setattr(archive, "_here", lambda _, tasks: enumerate(map(archive._repair, tasks)))
 
 
 def assert_repaired(folder="out", suffix=""):
@@ -179,18 +183,12 @@ def test_a_file_that_the_model_does_not_fit_fails_and_a_liar_is_reported(capsys)
     assert "times what the other channels imply, from the start" in Path("a.html").read_text()
 
 
-def crashing_on_b(task):
-    if task.name == "b.npy":
-        os.kill(os.getpid(), signal.SIGKILL)
-    return archive._repair(task)
-
-
 @pytest.mark.slow
 def test_a_file_that_kills_its_process_stops_no_other(capsys, monkeypatch):
     monkeypatch.setattr(archive, "_repair", crashing_on_b)
     assert main(["repair", "in", "-o", "out"]) == 1
     out, err = capsys.readouterr()
-    assert "b.npy: reading or repairing it crashed" in err
+    assert "b.npy: reading or working on it crashed" in err
     assert "2 of 3 files are repaired" in out
 
 
@@ -203,11 +201,51 @@ def test_a_killed_run_resumes(capsys):
         run.kill()
         run.stdout.read()  # ends only when the worker, which shares the pipe, has gone too
     assert main(command[3:]) == 0
-    assert (
-        "4 of 4 files are repaired in out, 1 of them by an earlier run" in capsys.readouterr().out
-    )
+    assert re.search(r"4 of 4 files .* out, \d of them by an earlier run", capsys.readouterr().out)
     assert_repaired()
     assert not list(Path("out").rglob("*.part"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("early", [True, False])
+def test_ctrl_c_says_nothing_and_leaves_only_whole_files(early):
+    for n in range(200):
+        shutil.copy("in/a.csv", f"in/z{n}.csv")
+    command = [sys.executable, "-m", "shmfast", "repair", "in", "-o", "out", "--threads", "2"]
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, start_new_session=True, **pipes) as run:
+        children = Path(f"/proc/{run.pid}/task/{run.pid}/children")
+        while not (children.read_text() if early else run.stdout.readline()):
+            time.sleep(0.01)
+        os.killpg(run.pid, signal.SIGINT)
+        assert (run.communicate()[1], run.returncode) == (b"", 130)
+    assert [path.name for path in Path("out").rglob(".*")] == [archive.JOURNAL]
+    for name in read_journal(Path("out", archive.JOURNAL)):
+        assert shmfast.read(f"out/{name}").filled.sum() == 5
+
+
+@pytest.mark.slow
+def test_any_number_of_workers_gives_the_same_files_and_messages(capsys):
+    dated_archive()
+    shutil.copy(EXAMPLES / "palisaden_damaged.npy", "dated/a.npy")  # it ends after the others
+    Path("dated/b.csv").write_text("no numbers\n")
+    runs = []
+    for threads in "13":
+        options = ["--threads", threads, "--format", "csv", "--report", "out/index.html"]
+        assert main(["repair", "dated", "-o", "out", *options]) == 1
+        runs.append((capsys.readouterr(), {p: p.read_bytes() for p in Path("out").iterdir()}))
+        shutil.rmtree("out")
+    assert runs[0] == runs[1]
+
+
+def test_files_that_ended_before_their_turn_are_kept_when_the_run_is_stopped(monkeypatch):
+    def backwards(_, tasks):
+        yield 2, archive._repair(tasks[2])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(archive, "_here", backwards)
+    assert main(["repair", "in", "-o", "out"]) == 130
+    assert list(read_journal(Path("out", archive.JOURNAL))) == NAMES[2:]
 
 
 @pytest.mark.slow

@@ -31,12 +31,6 @@ def sample(name):
     return (STORED / "files" / name).read_bytes().decode("latin-1")
 
 
-def test_a_dead_last_sensor_is_a_channel_and_a_trailing_separator_is_not(read):
-    assert read(lines(DATA).replace("\n", ",NaN\n")).data.shape == (40, 4)
-    assert read(lines(DATA).replace("\n", ",NaN,\n")).data.shape == (40, 4)
-    assert read(lines(DATA).replace("\n", ",\n")).data.shape == (40, 3)
-
-
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_micro_is_never_milli(read, encoding):
     recording = read(

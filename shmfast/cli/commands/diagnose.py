@@ -6,13 +6,12 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from functools import partial
 
 import numpy as np
 
 from shmfast.cli import options
-from shmfast.diagnosis.verdicts import Verdict, diagnose, hat_engine, reference_model
-from shmfast.jobs.diagnose_files import diagnose_files
+from shmfast.diagnosis.verdicts import Verdict
+from shmfast.jobs.diagnose_files import Diagnosis, diagnose_files
 from shmfast.recordings.contents import listed
 
 
@@ -31,24 +30,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    engine = hat_engine(args.model, args.threads)
-    reference = reference_model(args.reference) if args.reference else None
-    if reference and not reference.metadata.spectra:
-        raise ValueError(
-            f"{args.reference} holds no cross-spectra to compare with; "
-            "`shmfast train` makes a model that does, from a healthy recording"
-        )
-    judge = partial(diagnose, model=engine, reference=reference, keep_flat=args.keep_flat)
-    parts, failures = diagnose_files(args.inputs, options.read_options(args), judge)
+    job = Diagnosis(options.read_options(args), args.model, args.reference)
+    parts, failures = diagnose_files(args.inputs, job)
 
     apart = len(parts) > 1 or bool(failures)
-    found = [({"file": name} if apart else {}, v) for name, verdicts in parts for v in verdicts]
+    found = [({"file": name} if apart else {}, v) for name, verdicts, _ in parts for v in verdicts]
     if args.json:
         print(json.dumps([source | verdict.as_json() for source, verdict in found], indent=1))
     elif found:
         _print_table([source | _cells(verdict) for source, verdict in found])
         counts = Counter(verdict.label for _, verdict in found).most_common()
         print(", ".join(f"{count} {label}" for label, count in counts), file=sys.stderr)
+    for name, _, notes in parts:
+        for note in notes:
+            print(f"{name}: {note}", file=sys.stderr)
     for message in failures.values():
         print(message, file=sys.stderr)
     if failures:

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from shmfast.base import progress
 from shmfast.cli import options
-from shmfast.diagnosis import SENSOR_FAULTS
 from shmfast.engines.backends import PRECISIONS
 from shmfast.recordings import formats
 from shmfast.recordings.contents import listed
@@ -44,8 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--replace-faulty",
         type=options.names,
         metavar="CLASSES",
-        help="rebuild measured samples with these faults: all, or any of "
-        + ", ".join(SENSOR_FAULTS),
+        help="rebuild measured samples with these faults: all, or any that diagnose names, "
+        "as in outlier,square",
     )
     add("--hat", metavar="FILE", help="the model that finds faults; default: the one shipped")
     add("--report", metavar="FILE.html", help="also write a page that shows the repair")
@@ -93,10 +93,14 @@ def run(args: Namespace) -> None:
 
 
 def _faults(asked: list[str] | None) -> tuple[str, ...]:
-    classes = {name.lower() for name in asked or ()}
+    if asked is None:
+        return ()
+    from shmfast.diagnosis import SENSOR_FAULTS
+
+    classes = {name.lower() for name in asked}
     if classes == {"all"}:
         return SENSOR_FAULTS
-    if asked is not None and not (classes and classes <= set(SENSOR_FAULTS)):
+    if not (classes and classes <= set(SENSOR_FAULTS)):
         raise ValueError(f"--replace-faulty takes all, or any of {','.join(SENSOR_FAULTS)}")
     return tuple(sorted(classes))
 
@@ -113,11 +117,14 @@ def _repair_recording(job: Job, args: Namespace) -> None:
         options.check_output(path, [*args.inputs, *filter(None, [args.model, args.hat])])
     outcome = Repairer(job).run(args.inputs, args.output, diagnosing=bool(args.report))
     if args.sigma:
-        formats.write(replace(outcome.after, data=outcome.after.sigma, filled=None), args.sigma)
+        with progress.stage("finding sigma"):
+            sigma = outcome.after.sigma
+        formats.write(replace(outcome.after, data=sigma, filled=None), args.sigma)
     if args.report:
         from shmfast.jobs.report import write_repair_report
 
-        write_repair_report(args.report, outcome, [Path(path).name for path in args.inputs])
+        with progress.stage("reporting"):
+            write_repair_report(args.report, outcome, [Path(path).name for path in args.inputs])
     print(outcome.headline(), *outcome.notes, *outcome.after.summary(), sep="\n")
 
 
@@ -135,9 +142,8 @@ def _repair_folder(job: Job, args: Namespace) -> None:
     def told(entry: Entry) -> None:
         place = f"[{len(archive.entries)}/{len(archive.tasks)}]"
         notes = "".join(f"\n  {note}" for note in entry.notes)
-        print(
-            place, entry.line() + notes, file=sys.stderr if entry.error else sys.stdout, flush=True
-        )
+        stream = sys.stderr if entry.error else sys.stdout
+        print(f"{place} {entry.line()}{notes}\n", end="", file=stream, flush=True)
 
     entries = archive.run(args.scheduler, told)
     if archive.passed_over:
@@ -148,6 +154,7 @@ def _repair_folder(job: Job, args: Namespace) -> None:
     if args.report:
         from shmfast.jobs.report import write_archive_report
 
-        write_archive_report(args.report, entries, source.resolve().name)
+        with progress.stage("reporting"):
+            write_archive_report(args.report, entries, source.resolve().name)
     if failed:
         raise ValueError(f"{len(failed):,} of the files could not be repaired: {listed(failed, 5)}")

@@ -71,8 +71,10 @@ HEAD_BYTES = 4096
 
 def format_of(name: PurePath, head: bytes = b"") -> Format | None:
     """By the file's first bytes, and then by its extension."""
-    by_name = [format for format in FORMATS if name.suffix.lower() in format.extensions.split()]
-    by_content = [format for format in FORMATS if format.signature and _begins(format, head)]
+    suffix = name.suffix.lower()
+    by_name = [format for format in FORMATS if suffix in format.extensions.split()]
+    lines = b"" if is_binary(head) else b"\n" + head[:2048].replace(b"\0", b"")
+    by_content = [f for f in FORMATS if head and f.signature and _begins(f, head, lines)]
     by_both = [format for format in by_content if format in by_name]
     return next(iter(by_both or by_content or by_name), None)
 
@@ -83,8 +85,7 @@ def is_binary(head: bytes) -> bool:
     return not is_text and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
 
 
-def _begins(format: Format, head: bytes) -> bool:
+def _begins(format: Format, head: bytes, lines: bytes) -> bool:
     if not format.is_text:
         return re.match(format.signature, head, re.S) is not None
-    pattern = rb"(?im)(^|\r)[^\w\r\n]*(%b)" % format.signature
-    return not is_binary(head) and re.search(pattern, head[:2048].replace(b"\0", b"")) is not None
+    return re.search(rb"(?i)[\r\n][^\w\r\n]*(%b)" % format.signature, lines) is not None

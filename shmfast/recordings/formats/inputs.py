@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from shmfast.base.files import PathLike
+from shmfast.base import progress
+from shmfast.base.files import PathLike, size_of
 from shmfast.recordings.contents import Contents, check_rate
 from shmfast.recordings.formats import catalog, joining, sources
 from shmfast.recordings.formats.libraries import refusing_damage
@@ -28,16 +29,29 @@ class Input(NamedTuple):
     recording: Recording
 
 
-def read_joined(paths: Sequence[PathLike], reading: ReadOptions) -> Input:
-    return _joined(list(_pieces(paths, reading)), reading)
+# Gives each file's pieces, in order.
+Reader = Callable[[list[Path], ReadOptions], Iterable[list[merging.Piece]]]
+
+
+def read_in_turn(files: list[Path], reading: ReadOptions) -> Iterator[list[merging.Piece]]:
+    return (read_file(file, reading) for file in _each(files))
+
+
+def read_joined(
+    paths: Sequence[PathLike], reading: ReadOptions, reader: Reader = read_in_turn
+) -> Input:
+    return _joined(list(_pieces(paths, reading, reader)), reading)
 
 
 def iter_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Input]:
-    return (_selected(piece, reading) for piece in _pieces(paths, reading))
+    """A file's part of the progress is the caller's work on it."""
+    read = progress.stage("reading")(read_file)
+    pieces = _pieces(paths, reading, lambda files, _: (read(f, reading) for f in _each(files)))
+    return (_selected(piece, reading) for piece in pieces)
 
 
 def read_each(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[Input]:
-    pieces = list(_pieces(paths, reading))
+    pieces = joining.equally_wide(list(_pieces(paths, reading)))
     first = set(pieces[0].recording.names())
     if (
         reading.join
@@ -62,7 +76,7 @@ def expanded(paths: Iterable[PathLike]) -> list[Path]:
     if not files:
         raise ValueError("there is no file to read")
     # A shell's *.csv takes in the masks too.
-    masks = {sources.mask_path(path) for path in files}
+    masks = {sources.mask_path(path) for path in files} if files[1:] else ()
     return [path for path in files if path not in masks]
 
 
@@ -75,12 +89,17 @@ def naming(source: object) -> Iterator[None]:
         raise ValueError(error if named else f"{source}: {error}") from None
 
 
-def _pieces(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[merging.Piece]:
+def _each(files: list[Path]) -> Iterator[Path]:
+    return progress.each(files, [size_of([file]) for file in files] if files[1:] else None)
+
+
+def _pieces(
+    paths: Sequence[PathLike], reading: ReadOptions, reader: Reader = read_in_turn
+) -> Iterator[merging.Piece]:
     """Each recording in the files. A given rate leaves out the sensors that have another."""
     kept: set[str] = set()
     others: list[tuple[set[str], ValueError]] = []
-    for path in expanded(paths):
-        pieces = _read(path, reading)
+    for pieces in reader(expanded(paths), reading):
         while pieces:
             source, recording = pieces.pop(0)
             names = set(recording.channels or ())
@@ -102,7 +121,7 @@ def _pieces(paths: Sequence[PathLike], reading: ReadOptions) -> Iterator[merging
             raise refusal
 
 
-def _read(path: Path, reading: ReadOptions) -> list[merging.Piece]:
+def read_file(path: Path, reading: ReadOptions) -> list[merging.Piece]:
     pieces = []
     with naming(path):
         for name, format, file in sources.sources_in(path):
@@ -145,5 +164,10 @@ def _selected(piece: merging.Piece, reading: ReadOptions) -> Input:
         for asked in reading.channels
         for name in (set("*?") & set(asked) and recording.matching(asked)) or [asked]
     ]
+    if names != list(reading.channels):  # a pattern may take in a name that is also given
+        names = list(dict.fromkeys(names))
+    next_number = recording.data.shape[1] + 1
+    if str(next_number) in names:
+        recording = recording.with_channels(next_number)
     with naming(source):
         return Input(source, recording.select(names))

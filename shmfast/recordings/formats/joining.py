@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -29,6 +30,7 @@ def join(pieces: Sequence[Piece], hints: Hints) -> Contents:
     """Several files as a recording."""
     if len(pieces) == 1:
         return pieces[0].recording
+    pieces = pieces if hints.join == "channels" else equally_wide(pieces)
     if hints.join is None:
         for key in {channel_set(piece.recording) for piece in pieces}:
             refuse_change_between(
@@ -48,6 +50,13 @@ def join(pieces: Sequence[Piece], hints: Hints) -> Contents:
     is_in_order = hints.join == "time" and has_repeated_start(pieces)
     offsets = None if is_in_order else offsets_by_time(pieces, MOST_SKIPPED_ROWS)
     return merged(pieces, offsets or _offsets_in_order(pieces, hints))
+
+
+def equally_wide(pieces: Sequence[Piece]) -> list[Piece]:
+    """Files with no names show each other whether a blank last column is a dead channel."""
+    sure = {r.data.shape[1] for _, r in pieces if not (r.channels or r.has_blank_column)}
+    count = sure.pop() if len(sure) == 1 else None
+    return [Piece(source, recording.with_channels(count)) for source, recording in pieces]
 
 
 def are_simultaneous(pieces: Sequence[Piece]) -> bool:
@@ -89,12 +98,11 @@ def _check_names_match(pieces: Sequence[Piece]) -> None:
 
 def _offsets_in_order(pieces: Sequence[Piece], hints: Hints) -> list[int]:
     """With no times to go by, files with the same channels follow one another."""
-    groups: dict[frozenset[str], list[Contents]] = {}
+    groups: Counter[frozenset[str]] = Counter()  # each one's rows
     offsets = []
     for _, recording in pieces:
-        earlier = groups.setdefault(channel_set(recording), [])
-        offsets.append(sum(len(other.data) for other in earlier))
-        earlier.append(recording)
+        offsets.append(groups[channel_set(recording)])
+        groups[channel_set(recording)] += len(recording.data)
 
     timed = [[c.cells[0] for c in r.other_columns if c.role == "time"] for _, r in pieces]
     undated = [
@@ -116,8 +124,7 @@ def _offsets_in_order(pieces: Sequence[Piece], hints: Hints) -> list[int]:
             f"{listed([piece.source for piece in pieces], 3)} could follow one another or be "
             "different sensors; say which with --join time or --join channels"
         )
-    lengths = {sum(len(recording.data) for recording in group) for group in groups.values()}
-    if len(lengths) > 1 and hints.join != "channels":
+    if len(set(groups.values())) > 1 and hints.join != "channels":
         raise ValueError(
             "the files have different channels and lengths, and no times to align them by; "
             "if they start together, give --join channels"

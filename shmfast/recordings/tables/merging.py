@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from shmfast.base.memory import usable_memory
 from shmfast.recordings.contents import Column, Contents, listed, same_rate, same_unit
 from shmfast.recordings.tables.clock import most_skipped
 from shmfast.recordings.tables.hints import Hints
@@ -28,7 +28,7 @@ def lost_rows(samples: int, width: int, dtype: npt.DTypeLike) -> npt.NDArray[Any
 
 def check_fits(size: int) -> None:
     """Refuse at once what a small file claims and the machine cannot hold."""
-    if size > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2:
+    if size > usable_memory() // 2:
         raise ValueError(f"its samples need {size / 2**30:,.0f} GiB, over half of the memory here")
 
 
@@ -180,6 +180,7 @@ def merged(pieces: Sequence[Piece], offsets: Sequence[int], may_overlap: bool = 
         other_columns=_other_columns(recordings, offsets, size, first.start is not None),
         utc=first.utc,
         axis=first.axis,
+        has_blank_column=all(r.has_blank_column for r in recordings),
     )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import orjson  # prints exact floats some twenty times as fast as repr
 
+from shmfast.base import progress
 from shmfast.recordings.contents import Column, Contents
 from shmfast.recordings.formats.text.words import is_number
 from shmfast.recordings.tables import cells
@@ -33,7 +34,7 @@ def write(recording: Contents, path: Path) -> None:
         if has_names and recording.units and any(recording.units):
             file.write(_line([*(column.unit for column in others), *recording.units]))
         step = max(1, _CHUNK_VALUES // width)
-        for top in range(0, len(recording.data), step):
+        for top in progress.each(range(0, len(recording.data), step)):
             rows = _rows(recording.data[top : top + step])
             if texts:
                 rows = cells.joined([*(text[top : top + step] for text in texts), rows], ",")

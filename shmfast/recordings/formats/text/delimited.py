@@ -20,7 +20,7 @@ from shmfast.recordings.formats.text.csv_writer import write_mask as write_mask
 from shmfast.recordings.formats.text.decoding import decoded
 from shmfast.recordings.formats.text.layout import Layout, find_layout, separator_of
 from shmfast.recordings.formats.text.rows import HEAD_LINES, LONGEST_LINE, head_of, read_table
-from shmfast.recordings.formats.text.words import cells_of
+from shmfast.recordings.formats.text.words import cells_of, is_number
 from shmfast.recordings.formats.text.wrapped import looks_wrapped
 from shmfast.recordings.tables.columns import recording_of
 from shmfast.recordings.tables.table import Table, with_unnamed_clocks
@@ -34,7 +34,8 @@ _RATE_LINE = re.compile(
 
 
 def read(file: BinaryIO, reading: ReadOptions) -> Iterator[Contents]:
-    yield recording_in(decoded(file), reading)
+    with decoded(file) as text:
+        yield recording_in(text, reading)
 
 
 def recording_in(text: TextIO, reading: ReadOptions) -> Contents:
@@ -62,8 +63,11 @@ def _by_columns(text: TextIO, reading: ReadOptions) -> Contents:
         raise ValueError(f"its lines are too long for a row to be one sample; {_BY_ROWS}")
     layout = find_layout(head, reading.lost_words, reading.header_row)
     table, is_empty = read_table(head, text, layout)
-    table = with_unnamed_clocks(_without_unused_columns(table, layout))
+    used = _without_unused_columns(table, layout)
+    has_blank_column = not table.names and used.numeric != table.numeric
+    table = with_unnamed_clocks(used)
     recording = recording_of(table.keeping(_kept_rows(table, is_empty)), reading)
+    recording.has_blank_column = has_blank_column and not recording.channels
     preamble = head[: layout.first_line - 1]
     is_timed = recording.rate or any(c.role != "note" for c in recording.other_columns)
     if not is_timed and reading.axis is None:
@@ -86,14 +90,21 @@ def _by_columns(text: TextIO, reading: ReadOptions) -> Contents:
 
 def _turned(lines: Sequence[str], reading: ReadOptions) -> TextIO:
     """A table with a channel in each row, as text with one in each column."""
-    lines = [line for line in lines if line.strip(" ,;|\t") and line[0] != "#"]
-    separator = separator_of(
-        [line[:2000].replace('"', "") for line in lines[-5:]], reading.lost_words
-    )
+    lines = [line for line in lines if line.strip(" ") and line[0] != "#"]
+    last = [line for line in lines if line.strip(" ,;|\t")][-5:]
+    separator = separator_of([line[:2000].replace('"', "") for line in last], reading.lost_words)
     rows = [row for line in lines if (row := cells_of(line, separator))[1:]]
-    longest = max(map(len, rows), default=0)
+    longest = max((len(row) for row in rows if any(row)), default=0)
     # What stands above the table is a title.
-    table = dropwhile(lambda row: sum(map(bool, row)) < min(3, longest / 2), rows)
+    table = list(dropwhile(lambda row: sum(map(bool, row)) < min(3, longest / 2), rows))
+    if table and (not table[0][0] or is_number(table[0][0])):
+        # With no names, a whole row of empty cells may be a dead channel, as such a column is.
+        has_title = any(map(any, rows[: len(rows) - len(table)]))
+        table = [row for row in (table if has_title else rows) if any(row) or len(row) == longest]
+        while len(table) > 1 and not any(table[-1] + table[-2]):
+            table.pop()
+    else:
+        table = list(filter(any, table))
     columns = zip_longest(*table, fillvalue="")
     return io.StringIO("".join("\t".join(column) + "\n" for column in columns))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import compress, dropwhile, islice, takewhile
+from itertools import chain, compress, dropwhile, filterfalse, islice, takewhile
 from typing import NamedTuple
 
 from shmfast.recordings.formats.text.header import (
@@ -19,6 +19,7 @@ from shmfast.recordings.formats.text.words import (
     Row,
     cells_of,
     is_number,
+    is_plain,
     looks_like_number,
 )
 from shmfast.recordings.tables.stamps import is_stamp
@@ -57,7 +58,8 @@ def find_layout(
     header = [(line, cells + [""] * width) for line, cells in rows[: bool(header_row)]]
     rows = rows[len(header) :]
     is_whole = [len(cells) >= width for _, cells in rows]
-    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    if not all(is_whole):
+        rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
 
     judged = _last_run(rows)
     kinds = [_kind([cells[column] for cells in judged]) for column in range(width)]
@@ -78,9 +80,9 @@ def find_layout(
     for column, name in enumerate(names or ()):
         if _NOTE_NAME.fullmatch(name) and not any(is_number(r[column]) for _, r in rows[first:]):
             numeric[column] = False
-    numbers = [cell for _, cells in rows[first:] for cell in compress(cells, numeric)]
-    blank = frozenset(c for c in range(width) if not any(row[c] for _, row in rows[first:]))
-    decimal, lost = _decimal_mark(numbers), LOST | lost_words
+    columns = list(zip(*[cells for _, cells in rows[first:]], strict=False))[:width]
+    blank = frozenset(c for c, cells in enumerate(columns) if not any(cells))
+    decimal, lost = _decimal_mark([*chain(*compress(columns, numeric))]), LOST | lost_words
     return Layout(separator, decimal, rows[first][0], numeric, names, units, lost, blank=blank)
 
 
@@ -88,26 +90,36 @@ def separator_of(lines: Sequence[str], lost_words: frozenset[str]) -> str:
     # The last lines show the separator; only the one that is chosen splits them all.
     last = [n for n, line in enumerate(lines) if line.strip(" ,;|\t\n")][-_JUDGED_ROWS:]
     top = last[0] if last else 0
-    readings = {mark: _filled_rows(lines, top, mark, lost_words) for mark in _SEPARATORS}
+    # Those that are not there all read alike.
+    text = "".join(lines[top:])
+    absent = [mark for mark in _SEPARATORS if not _may_part(text, mark)]
+    tried = [mark for mark in _SEPARATORS if mark not in absent[1:]]
+    readings = {mark: _filled_rows(lines, top, mark, lost_words) for mark in tried}
     scores = {separator: _share_of_data(rows) for separator, rows in readings.items()}
-    separator = max(scores, key=scores.__getitem__)
+    for mark in absent[1:]:
+        readings[mark], scores[mark] = readings[absent[0]], scores[absent[0]]
+    separator = max(_SEPARATORS, key=scores.__getitem__)
     if separator == " " and scores["\t"] > 0.95 * scores[" "]:
         return "\t"  # spaces only did better by finding numbers inside the names
-    if scores[separator] == scores[","] and _width(readings[separator]) < _width(readings[","]):
+    is_tie = separator != "," and scores[separator] == scores[","]
+    if is_tie and _width(readings[separator]) < _width(readings[","]):
         return _settle_commas(_filled_rows(lines, 0, ",", lost_words), separator)
     return separator
 
 
+def _may_part(text: str, separator: str) -> bool:
+    """Any white space parts cells as a space does."""
+    return separator in text or (separator == " " and not is_plain(text))
+
+
 def _filled_rows(lines: Sequence[str], top: int, separator: str, lost: frozenset[str]) -> list[Row]:
-    rows = []
-    # Line by line, so that a stray quote under a wrong separator cannot swallow the rest.
-    for n, line in enumerate(lines[top:], top + 1):
-        cells = cells_of(line, separator, n)
-        if lost:
-            cells = ["nan" if cell.lower() in lost else cell for cell in cells]
-        if any(cells):
-            rows.append((n, cells))
-    return rows
+    if is_plain("".join(lines[top:]).replace(separator, "")) and separator != " ":
+        rows = [line.rstrip("\n").split(separator) for line in lines[top:]]
+    else:  # line by line, so that a stray quote under a wrong separator cannot swallow the rest
+        rows = [cells_of(line, separator, n) for n, line in enumerate(lines[top:], top + 1)]
+    if lost:
+        rows = [["nan" if cell.lower() in lost else cell for cell in cells] for cells in rows]
+    return list(compress(enumerate(rows, top + 1), map(any, rows)))
 
 
 def _with_whole_names(rows: list[Row], width: int) -> list[Row]:
@@ -132,7 +144,8 @@ def _share_of_data(rows: Sequence[Row]) -> float:
         return 0.5 * any(cell.lower() == "nan" for _, row in rows[-1:] for cell in row)
     # In a short file the header would outweigh the rows.
     cells = [cell for cell in cells if not cell[0].isalpha()]
-    return sum(looks_like_number(cell) or is_stamp(cell) for cell in cells) / len(cells)
+    others = filterfalse(looks_like_number, cells)
+    return (len(cells) - sum(not is_stamp(cell) for cell in others)) / len(cells)
 
 
 def _width(rows: Sequence[Row]) -> int:
@@ -158,8 +171,12 @@ def _last_run(rows: Sequence[Row]) -> list[list[str]]:
     """The last rows that could be data, from the end up. A header ends the run."""
 
     def could_be_data(row: Row) -> bool:
-        cells = [cell for cell in row[1] if cell.lower() not in LOST]
-        return not cells or any(looks_like_number(cell) or is_stamp(cell) for cell in cells)
+        cells = row[1]
+        return (
+            any(map(looks_like_number, reversed(cells)))
+            or any(map(is_stamp, cells))
+            or all(cell.lower() in LOST for cell in cells)
+        )
 
     from_end = dropwhile(lambda row: not could_be_data(row), reversed(rows))
     return [cells for _, cells in islice(takewhile(could_be_data, from_end), _JUDGED_ROWS)]

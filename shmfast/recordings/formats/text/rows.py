@@ -6,9 +6,9 @@ mistake, so it is read row by row, which can pass over the first two and name th
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple, TextIO
 
 import numpy as np
@@ -17,9 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from shmfast.base.threads import available_threads
+from shmfast.base import progress
 from shmfast.recordings.formats.text.layout import Layout
 from shmfast.recordings.formats.text.words import MARKER_HINT, Row, is_number, split_rows
+from shmfast.recordings.row_blocks import in_turn
 from shmfast.recordings.tables import cells
 from shmfast.recordings.tables.cells import Cells
 from shmfast.recordings.tables.clock import Places, Ticks
@@ -62,20 +63,15 @@ def read_table(
         regular = _regular_block(raw, ends, line, layout, numeric, textual)
         return regular or _irregular_block(text, line, is_last, layout, numeric, textual)
 
-    blocks: list[_Block] = []
-    pending: deque[Future[_Block]] = deque()
-    line = layout.first_line
-    count = min(available_threads(), _MOST_THREADS)
-    with ThreadPoolExecutor(count) as threads:
+    def jobs() -> Iterator[Callable[[], _Block]]:
+        line = layout.first_line
         for text, is_last in _blocks("".join(head[layout.first_line - 1 :]), rest):
             raw = text.encode()
             ends = np.flatnonzero(np.frombuffer(raw, np.uint8) == ord("\n"))
-            pending.append(threads.submit(parse, text, raw, ends, line, is_last))
+            yield partial(parse, text, raw, ends, line, is_last)
             line += len(ends)
-            if len(pending) > count:  # so that the file's text is never all in memory
-                blocks.append(pending.popleft().result())
-        blocks += [future.result() for future in pending]
 
+    blocks = list(in_turn(jobs(), _MOST_THREADS))
     lines = np.concatenate([block.lines for block in blocks])
     texts = {
         column: pc.ascii_trim_whitespace(pa.concat_arrays([block.texts[n] for block in blocks]))
@@ -99,19 +95,30 @@ def _bare(unit: str) -> str:
 
 def _blocks(head: str, rest: TextIO) -> Iterator[tuple[str, bool]]:
     """Runs of whole lines, and whether each is the last with anything in it."""
-    text = head
+    text, size = head, _size_of(rest)
     while True:
+        if size:
+            progress.advance(rest.buffer.tell(), size)
         more = (rest.read(_BLOCK_CHARACTERS) + rest.readline(LONGEST_LINE)).replace(_MARK, "")
         if not more:
             break
         # A quoted cell may hold a line break.
         is_open = len(text) < 8 * _BLOCK_CHARACTERS and '"' in text and text.count('"') % 2
-        if is_open or not text or (more.isspace() and len(more) < _BLOCK_CHARACTERS):
+        is_short = len(text) + len(more) < _BLOCK_CHARACTERS // 4
+        if is_open or is_short or not text or (more.isspace() and len(more) < _BLOCK_CHARACTERS):
             text += more
         else:
             yield text, False
             text = more
     yield text if text.endswith("\n") else text + "\n", True
+
+
+def _size_of(text: TextIO) -> int:
+    """The bytes of its file, or 0 if it was made in memory."""
+    try:
+        return os.fstat(text.fileno()).st_size
+    except OSError:
+        return 0
 
 
 def _regular_block(
@@ -127,7 +134,6 @@ def _regular_block(
         raw = _singly_spaced(raw)
     names = [str(c) for c in range(width)]
     types = {name: pa.float64() for name in names} | {names[c]: cells.TEXT for c in textual}
-    lost = {spelt for word in layout.lost for spelt in (word, word.upper(), word.title())}
     try:
         table = csv.read_csv(
             pa.BufferReader(raw),
@@ -136,7 +142,7 @@ def _regular_block(
             csv.ConvertOptions(
                 check_utf8=False,
                 column_types=types,
-                null_values=[*lost, "NaN"],
+                null_values=_spellings(layout.lost),
                 decimal_point=layout.decimal,
             ),
         )
@@ -153,6 +159,11 @@ def _regular_block(
         [batch[c] for c in textual],
         np.diff(ends, prepend=-1) == width,
     )
+
+
+@lru_cache(maxsize=4)
+def _spellings(lost: frozenset[str]) -> list[str]:
+    return [*{spelt for word in lost for spelt in (word, word.upper(), word.title())}, "NaN"]
 
 
 def _singly_spaced(raw: bytes) -> bytes:

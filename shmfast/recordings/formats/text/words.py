@@ -13,12 +13,11 @@ LOST = frozenset(
 
 MARKER_HINT = "; if it marks a lost sample, declare it with --missing"
 
-_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+\u2212]?\d+)?")
+_NUMBER = re.compile(r"[-+\u2212]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+\u2212]?\d+)?")
 # Numbers as accounts show them, such as (0.5), 0.5- and 1,234.5. They are refused, but never taken
 # for names or notes.
-_ACCOUNTING_NUMBER = re.compile(
-    r"\(\d+[.,]\d+\)|\d+[.,]\d+[-%]|[-+]?\d{1,3}([.,' \u00a0\u202f]\d{3})+[.,]\d+"
-)
+_ACCOUNTING = r"\(\d+[.,]\d+\)|\d+[.,]\d+[-%]|[-+]?\d{1,3}(?:[.,' \u00a0\u202f]\d{3})+[.,]\d+"
+looks_like_number = re.compile(f"{_NUMBER.pattern}|{_ACCOUNTING}").fullmatch
 INTEGER = re.compile(r"[-+]?\d+")
 
 Row = tuple[int, list[str]]  # the line's number, and its cells
@@ -28,8 +27,9 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def looks_like_number(cell: str) -> bool:
-    return is_number(cell) or _ACCOUNTING_NUMBER.fullmatch(cell) is not None
+def is_plain(text: str) -> bool:
+    """Whether it has no quote, and no white space but its line breaks."""
+    return text.isascii() and not any(mark in text for mark in '" \t\r\v\f\x1c\x1d\x1e\x1f')
 
 
 def split_rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:

@@ -16,15 +16,16 @@ namespace shmfast {
   namespace name {            \
   extern const Target target; \
   }
-#define SHMFAST_DECLARE_ISA(name)                                              \
-  SHMFAST_DECLARE(name)                                                        \
-  namespace name {                                                             \
-  extern const ScreeningKernels screening_kernels;                             \
-  extern const CheckKernels check_kernels;                                     \
-  extern const LinearKernels linear_kernels;                                   \
-  extern const UncertaintyKernels uncertainty_kernels;                         \
-  const RepairKernels repair{screening_kernels, check_kernels, linear_kernels, \
-                             uncertainty_kernels};                             \
+#define SHMFAST_DECLARE_ISA(name)                                                              \
+  SHMFAST_DECLARE(name)                                                                        \
+  namespace name {                                                                             \
+  extern const SignalKernels signal_kernels;                                                   \
+  extern const ScreeningKernels screening_kernels;                                             \
+  extern const CheckKernels check_kernels;                                                     \
+  extern const LinearKernels linear_kernels;                                                   \
+  extern const UncertaintyKernels uncertainty_kernels;                                         \
+  const RepairKernels repair{signal_kernels, screening_kernels, check_kernels, linear_kernels, \
+                             uncertainty_kernels};                                             \
   }
 #if defined(__x86_64__)
 SHMFAST_DECLARE_ISA(avx512)

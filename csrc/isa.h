@@ -10,6 +10,7 @@ namespace shmfast {
 
 enum class Precision { kFloat32, kBfloat16, kInt8 };
 
+struct SignalKernels;
 struct ScreeningKernels;
 struct CheckKernels;
 struct LinearKernels;
@@ -17,6 +18,7 @@ struct UncertaintyKernels;
 
 // The inner loops of repair. Each comes from the kernels.cpp of its folder.
 struct RepairKernels {
+  const SignalKernels& signal;
   const ScreeningKernels& screening;
   const CheckKernels& check;
   const LinearKernels& linear;

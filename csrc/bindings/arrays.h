@@ -44,6 +44,12 @@ inline Signal signal_of(const py::array& data, std::vector<int> columns = {}) {
           std::move(columns)};
 }
 
+// What Python passes for a linear model: `Level.native` of each level.
+template <class Level>
+std::vector<std::shared_ptr<const Level>> as_const(const std::vector<std::shared_ptr<Level>>& all) {
+  return {all.begin(), all.end()};
+}
+
 // Calls work(jobs) without the GIL.
 template <class Work>
 void run_released(const Runtime& runtime, const Work& work) {

@@ -1,17 +1,19 @@
+#include <optional>
+
 #include "bindings/arrays.h"
-#include "linear/solver.h"
+#include "linear/model.h"
 
 namespace shmfast {
 namespace {
 
-LinearSolver* linear_solver(const Array<double>& stencil, const Array<double>& head,
-                            const Array<double>& tail, const Runtime& runtime) {
+std::shared_ptr<LinearSolver> linear_solver(const Array<double>& stencil, const Array<double>& head,
+                                            const Array<double>& tail) {
   require(stencil.ndim() == 2 && head.ndim() == 2 && stencil.size() && head.size());
   const py::ssize_t channels = stencil.shape(0), state = head.shape(0);
   require(state % channels == 0 && stencil.shape(1) == 2 * state + channels &&
           head.shape(1) == state && shape_of(tail) == shape_of(head));
-  return new LinearSolver(
-      {int(channels), int(state / channels), stencil.data(), head.data(), tail.data()}, runtime);
+  return std::make_shared<LinearSolver>(
+      InverseCovariance(channels, state / channels, stencil.data(), head.data(), tail.data()));
 }
 
 // Calls run(rows, result) without the GIL, for a result of `count` rows or else the window's shape.
@@ -22,14 +24,13 @@ Array<double> solved(const LinearSolver& solver, const py::array& window, const 
   const size_t rows = window.shape(0);
   Array<double> result({count.value_or(rows), size_t(solver.channels())});
   double* out = result.mutable_data();
-  {
-    const py::gil_scoped_release released;
-    run(rows, out);
-  }
+  const py::gil_scoped_release released;
+  run(rows, out);
   return result;
 }
 
-Array<double> fill(const LinearSolver& solver, const Array<double>& window, Factors& recent,
+// These two work on a copy of `recent`, which Python's threads may share.
+Array<double> fill(const LinearSolver& solver, const Array<double>& window, Factors recent,
                    const std::optional<Array<double>>& noise) {
   return solved(solver, window, [&](size_t rows, double* out) {
     solver.fill(window.data(), rows, noise ? noise->data() : nullptr, noise ? noise->size() : 0,
@@ -37,7 +38,7 @@ Array<double> fill(const LinearSolver& solver, const Array<double>& window, Fact
   });
 }
 
-Array<double> variances(const LinearSolver& solver, const Array<bool>& lost, Factors& recent) {
+Array<double> variances(const LinearSolver& solver, const Array<bool>& lost, Factors recent) {
   return solved(solver, lost, [&](size_t rows, double* out) {
     solver.variances(reinterpret_cast<const uint8_t*>(lost.data()), rows, recent, out);
   });
@@ -49,15 +50,26 @@ Array<double> times(const LinearSolver& solver, const Array<double>& x, const Ar
   return solved(solver, x, run, chosen.size());
 }
 
+using Numbers = std::vector<double>;
+
+std::shared_ptr<LinearLevel> linear_level(Numbers offsets, Numbers scales, Numbers repeats,
+                                          int spacing, int longest_gap, int factor,
+                                          std::shared_ptr<LinearSolver> solver) {
+  return std::make_shared<LinearLevel>(ChannelStatistics{offsets, scales, repeats}, spacing,
+                                       longest_gap, factor, std::move(solver));
+}
+
 }  // namespace
 
 void bind_linear(py::module_& module) {
   py::class_<Factors>(module, "Factors").def(py::init());
-  py::class_<LinearSolver>(module, "LinearSolver")
-      .def(py::init(&linear_solver), py::keep_alive<1, 5>())
+  py::class_<LinearSolver, std::shared_ptr<LinearSolver>>(module, "LinearSolver")
+      .def(py::init(&linear_solver))
       .def("fill", fill)
       .def("variances", variances)
       .def("times", times);
+  py::class_<LinearLevel, std::shared_ptr<LinearLevel>>(module, "LinearLevel")
+      .def(py::init(&linear_level));
 }
 
 }  // namespace shmfast

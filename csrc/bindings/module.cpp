@@ -20,7 +20,33 @@ PYBIND11_MODULE(_native, module) {
   py::class_<Filler, std::shared_ptr<Filler>>(module, "Filler")
       .def_readonly("channels", &Filler::channels)
       .def_readonly("delay", &Filler::delay)
-      .def_readonly("longest_gap", &Filler::longest_gap);
+      .def_readonly("longest_gap", &Filler::longest_gap)
+      .def("fresh", [](const Filler& self) { return std::shared_ptr<Filler>(self.fresh()); })
+      .def("restart", &Filler::restart)
+      .def("preview",
+           [](Filler& self, const py::array& data, std::vector<int> columns) {
+             require(data.ndim() == 2 && data.shape(1) == self.channels);
+             self.preview(signal_of(data, columns));
+           })
+      .def("push",
+           [](Filler& self, const Array<double>& block) {
+             Jobs jobs;
+             RowQueue final(self.channels);
+             self.push(rows_of(block, self.channels), jobs, final), self.wait(jobs, final);
+             return array_of(final.rows());
+           })
+      .def("finish",
+           [](Filler& self) {
+             Jobs jobs;
+             RowQueue final(self.channels);
+             self.finish(jobs, final);
+             return array_of(final.rows());
+           })
+      .def("peek", [](const Filler& self, const Array<double>& more, size_t count) {
+        RowQueue filled(self.channels);
+        self.peek(rows_of(more, self.channels), count, filled);
+        return array_of(filled.rows());
+      });
 
   bind_engines(module);
   bind_screening(module);

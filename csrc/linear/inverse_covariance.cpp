@@ -19,8 +19,13 @@ InverseCovariance::InverseCovariance(int channels, int order, const double* sten
   }
 }
 
-InverseCovariance::Window InverseCovariance::zeros(int rows) const {
-  return {rows, state(), std::vector<double>(size_t(rows) * channels_ + length_)};
+InverseCovariance::Window InverseCovariance::pad(const double* samples, int rows, int padded_rows,
+                                                 std::vector<double>& memory) const {
+  const size_t size = size_t(padded_rows) * channels_ + length_;
+  memory.resize(std::max(memory.size(), size));
+  double* first = std::fill_n(memory.data(), state(), 0);
+  std::fill(std::copy_n(samples, size_t(rows) * channels_, first), memory.data() + size, 0);
+  return {first, padded_rows};
 }
 
 template <class Add>
@@ -30,56 +35,50 @@ void InverseCovariance::for_each_corner(int rows, int place, const Add& add) con
   if (place >= tail) add(&tail_[size_t(place - tail) * state()], tail);
 }
 
-double InverseCovariance::from_corners(const Window& x, int place) const {
+double InverseCovariance::from_corners(Window x, int place) const {
   double sum = 0;
   for_each_corner(x.rows, place, [&](const double* row, int first) {
-    sum += std::transform_reduce(row, row + state(), x.samples() + first, 0.0);
+    sum += std::transform_reduce(row, row + state(), x.samples + first, 0.0);
   });
   return sum;
 }
 
-std::vector<double> InverseCovariance::times_at(const LinearKernels& kernels, const Team& team,
-                                                const Window& x,
-                                                const std::vector<int>& places) const {
+void InverseCovariance::times_at(const LinearKernels& kernels, Window x, const int* places,
+                                 size_t count, double* product) const {
   // A channel at a time, so that its filter stays in the cache.
-  std::vector<int> bounds(channels_ + 1), starts(places.size()), slots(places.size());
-  for (int place : places) ++bounds[place % channels_ + 1];
+  std::vector<int> bounds(channels_ + 1), starts(count), slots(count);
+  for (size_t i = 0; i < count; ++i) ++bounds[(slots[i] = places[i] % channels_) + 1];
   std::partial_sum(bounds.begin(), bounds.end(), bounds.begin());
   std::vector<int> next = bounds;
-  for (size_t i = 0; i < places.size(); ++i) {
-    const int channel = places[i] % channels_;
-    starts[slots[i] = next[channel]++] = places[i] - channel;
+  for (size_t i = 0; i < count; ++i) {
+    const int channel = slots[i];
+    starts[slots[i] = next[channel]++] = places[i] - channel - state();
   }
-  std::vector<double> sorted(places.size()), product(places.size());
-  team.for_each(channels_, [&](int channel, ThreadState&) {
-    const int begin = bounds[channel], end = bounds[channel + 1];
-    kernels.correlate(filter(channel), 1, length_, x.padded.data(), starts.data() + begin,
-                      end - begin, sorted.data() + begin, 1);
-    for (int i = begin; i < end; ++i) sorted[i] += from_corners(x, starts[i] + channel);
-  });
-  for (size_t i = 0; i < places.size(); ++i) product[i] = sorted[slots[i]];
-  return product;
+  std::vector<double> sorted(count);
+  for (int c = 0; c < channels_; ++c) {
+    kernels.correlate(filter(c), 1, length_, x.samples, starts.data() + bounds[c],
+                      bounds[c + 1] - bounds[c], sorted.data() + bounds[c], 1);
+  }
+  for (size_t i = 0; i < count; ++i) product[i] = sorted[slots[i]] + from_corners(x, places[i]);
 }
 
-void InverseCovariance::times_in_rows(const LinearKernels& kernels, const Team& team,
-                                      const Window& x, const std::vector<int>& rows,
+void InverseCovariance::times_in_rows(const LinearKernels& kernels, Window x,
+                                      const std::vector<int>& rows, int channel, int count,
                                       double* product) const {
-  constexpr int kRows = 48, kChannels = 32;  // in a task
-  const int count = rows.size(), across = (channels_ + kChannels - 1) / kChannels;
-  team.for_each((count + kRows - 1) / kRows * across, [&](int task, ThreadState&) {
-    const int top = task / across * kRows, height = std::min(kRows, count - top);
-    const int left = task % across * kChannels, width = std::min(kChannels, channels_ - left);
+  constexpr size_t kRows = 24;  // whose surroundings stay in the cache for all the channels
+  for (size_t top = 0; top < rows.size(); top += kRows) {
+    const int height = std::min(kRows, rows.size() - top);
     int starts[kRows];
-    for (int i = 0; i < height; ++i) starts[i] = rows[top + i] * channels_;
-    double* out = product + size_t(top) * channels_ + left;
-    kernels.correlate(filter(left), width, length_, x.padded.data(), starts, height, out,
-                      channels_);
+    for (int i = 0; i < height; ++i) starts[i] = rows[top + i] * channels_ - state();
+    double* out = product + top * count;
+    kernels.correlate(filter(channel), count, length_, x.samples, starts, height, out, count);
     for (int i = 0; i < height; ++i) {
-      for (int c = 0; c < width; ++c) {
-        out[i * channels_ + c] += from_corners(x, starts[i] + left + c);
+      if (rows[top + i] >= order_ && rows[top + i] < x.rows - order_) continue;
+      for (int c = 0; c < count; ++c) {
+        out[i * count + c] += from_corners(x, rows[top + i] * channels_ + channel + c);
       }
     }
-  });
+  }
 }
 
 void InverseCovariance::gather(int rows, const int* places, int count, double* tiles) const {

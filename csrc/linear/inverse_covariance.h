@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "linear/kernels.h"
-#include "runtime/team.h"
 
 namespace shmfast {
 
@@ -23,21 +22,22 @@ class InverseCovariance {
   int channels() const { return channels_; }
   int order() const { return order_; }
 
-  // A window with the zeros around it that the products read.
-  struct Window {
-    int rows, margin;
-    std::vector<double> padded;
-    double* samples() { return padded.data() + margin; }
-    const double* samples() const { return padded.data() + margin; }
-  };
-  Window zeros(int rows) const;
+  // Q's own entry for a sample that is far from both ends.
+  double diagonal(int channel) const { return filter(channel)[state() + channel]; }
 
-  // Qx at the given places, and at every place of the given rows.
-  std::vector<double> times_at(const LinearKernels&, const Team&, const Window& x,
-                               const std::vector<int>& places) const;
-  void times_in_rows(const LinearKernels&, const Team&, const Window& x,
-                     const std::vector<int>& rows, double* product) const;
-  double operations_per_product() const { return 2.0 * length_; }
+  // The products read up to `order` rows and a tile's side beyond the places that they are for.
+  struct Window {
+    const double* samples;
+    int rows;
+  };
+  // A copy in `memory`, which goes on with zeros to `padded_rows` and has enough more around it.
+  Window pad(const double* samples, int rows, int padded_rows, std::vector<double>& memory) const;
+
+  // Qx at the given places, and at `count` neighbouring channels of the given rows.
+  void times_at(const LinearKernels&, Window x, const int* places, size_t count,
+                double* product) const;
+  void times_in_rows(const LinearKernels&, Window x, const std::vector<int>& rows, int channel,
+                     int count, double* product) const;
 
   // Writes `count` columns of the block row whose own places are the last kSide of `places`.
   void gather(int rows, const int* places, int count, double* tiles) const;
@@ -45,7 +45,7 @@ class InverseCovariance {
  private:
   int state() const { return order_ * channels_; }
   const double* filter(int channel) const { return &stencil_[size_t(channel) * length_]; }
-  double from_corners(const Window& x, int place) const;
+  double from_corners(Window x, int place) const;
   // Calls add(the corner's row for this place, the corner's first place) for each that has one.
   template <class Add>
   void for_each_corner(int rows, int place, const Add& add) const;

@@ -82,72 +82,68 @@ bool factorise_diagonal(double* tile) {
   return true;
 }
 
-bool eliminate(const Skyline& matrix, int row, Columns columns) {
-  const int first = larger(matrix.first[row], columns.begin);
+bool eliminate(const Skyline& matrix, int row) {
+  const int first = matrix.first[row];
   const double* own = tile_at(matrix, row, first);
   for (int j = first; j <= row; ++j) {
     double* tile = tile_at(matrix, row, j);
-    subtract_product(own, tile_at(matrix, j, first), smaller(j, columns.end) - first, tile);
-    if (j < smaller(row, columns.end)) divide<true>(tile_at(matrix, j, j), tile);
+    if (j > first) subtract_product(own, tile_at(matrix, j, first), j - first, tile);
+    if (j < row) divide<true>(tile_at(matrix, j, j), tile);
   }
-  return row >= columns.end || factorise_diagonal(tile_at(matrix, row, row));
+  return factorise_diagonal(tile_at(matrix, row, row));
 }
 
-void forward(const Skyline& matrix, Columns columns, double* x) {
+void forward(const Skyline& matrix, int row, double* x) {
   constexpr int kChains = 4;  // of sums, which hide the latency of a multiply-add
-  for (int row = columns.begin; row < matrix.blocks; ++row) {
-    const int first = larger(matrix.first[row], columns.begin);
-    const double* column = tile_at(matrix, row, first);
-    Doubles sums[kVectors][kChains] = {};
-    for (int k = first * kSide; k < smaller(row, columns.end) * kSide; k += kChains) {
-      SHMFAST_UNROLL
-      for (int i = 0; i < kChains * kVectors; ++i, column += kDoubleLanes) {
-        sums[i % kVectors][i / kVectors] += load(column) * x[k + i / kVectors];
-      }
-    }
-    double* own = x + row * kSide;
+  const double* column = tile_at(matrix, row, matrix.first[row]);
+  Doubles sums[kVectors][kChains] = {};
+  for (int k = matrix.first[row] * kSide; k < row * kSide; k += kChains) {
     SHMFAST_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      double* to = own + v * kDoubleLanes;
-      store(to, load(to) - ((sums[v][0] + sums[v][1]) + (sums[v][2] + sums[v][3])));
+    for (int i = 0; i < kChains * kVectors; ++i, column += kDoubleLanes) {
+      sums[i % kVectors][i / kVectors] += load(column) * x[k + i / kVectors];
     }
-    if (row >= columns.end) continue;
-    const double* diagonal = tile_at(matrix, row, row);
+  }
+  double* own = x + row * kSide;
+  SHMFAST_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    double* to = own + v * kDoubleLanes;
+    store(to, load(to) - ((sums[v][0] + sums[v][1]) + (sums[v][2] + sums[v][3])));
+  }
+  const double* diagonal = tile_at(matrix, row, row);
+  SHMFAST_UNROLL
+  for (int r = 0; r < kSide; ++r) {
+    double value = own[r];
     SHMFAST_UNROLL
-    for (int r = 0; r < kSide; ++r) {
-      double value = own[r];
-      SHMFAST_UNROLL
-      for (int c = 0; c < r; ++c) value -= diagonal[c * kSide + r] * own[c];
-      own[r] = value * diagonal[r * kSide + r];
-    }
+    for (int c = 0; c < r; ++c) value -= diagonal[c * kSide + r] * own[c];
+    own[r] = value * diagonal[r * kSide + r];
   }
 }
 
-void backward(const Skyline& matrix, Columns columns, double* x) {
-  for (int row = matrix.blocks - 1; row >= columns.begin; --row) {
+void backward(const Skyline& matrix, double* x) {
+  for (int row = matrix.blocks - 1; row >= 0; --row) {
     double* own = x + row * kSide;
-    if (row < columns.end) {
-      const double* diagonal = tile_at(matrix, row, row);
+    const double* column = tile_at(matrix, row, row);
+    SHMFAST_UNROLL
+    for (int c = kSide - 1; c >= 0; --c) {
+      double value = own[c];
       SHMFAST_UNROLL
-      for (int c = kSide - 1; c >= 0; --c) {
-        double value = own[c];
-        SHMFAST_UNROLL
-        for (int r = kSide - 1; r > c; --r) value -= diagonal[c * kSide + r] * own[r];
-        own[c] = value * diagonal[c * kSide + c];
-      }
+      for (int r = kSide - 1; r > c; --r) value -= column[c * kSide + r] * own[r];
+      own[c] = value * column[c * kSide + c];
     }
     Doubles solved[kVectors];
     SHMFAST_UNROLL
     for (int v = 0; v < kVectors; ++v) solved[v] = load(own + v * kDoubleLanes);
     // From the right, so that memory is read in one direction throughout.
-    const int first = larger(matrix.first[row], columns.begin), end = smaller(row, columns.end);
-    const double* column = tile_at(matrix, row, larger(first, end));
-    for (int k = end * kSide - 1; k >= first * kSide; --k) {
-      column -= kSide;
-      Doubles products = load(column) * solved[0];
-      SHMFAST_UNROLL
-      for (int v = 1; v < kVectors; ++v) products += load(column + v * kDoubleLanes) * solved[v];
-      x[k] -= sum_doubles(products);
+    for (int k = row * kSide - kDoubleLanes; k >= matrix.first[row] * kSide; k -= kDoubleLanes) {
+      column -= kDoubleLanes * kSide;
+      store(x + k, load(x + k) - sum_each_double([&](int c) SHMFAST_LAMBDA {
+                     Doubles products = load(column + c * kSide) * solved[0];
+                     SHMFAST_UNROLL
+                     for (int v = 1; v < kVectors; ++v) {
+                       products += load(column + c * kSide + v * kDoubleLanes) * solved[v];
+                     }
+                     return products;
+                   }));
     }
   }
 }
@@ -160,12 +156,12 @@ void transpose(const double* __restrict from, double* __restrict to) {
 
 // Takahashi's recurrence: Z L = L'^-1 gives each column of the inverse Z from the later ones, and
 // needs Z only where L has tiles.
-void invert(const Skyline& matrix, Columns columns, Ring ring, double* variances) {
+void invert(const Skyline& matrix, Ring ring, double* variances) {
   const auto inverse = [&](int i, int j) {
     return ring.tiles + (ptrdiff_t{i % ring.size} * ring.size + j % ring.size) * kTile;
   };
   double* below = ring.tiles + ptrdiff_t{ring.size} * ring.size * kTile;
-  for (int j = columns.end - 1; j >= columns.begin; --j) {
+  for (int j = matrix.blocks - 1; j >= 0; --j) {
     int count = 0;
     for (int i = j + 1; i < matrix.blocks && matrix.first[i] <= j; ++i) {
       transpose(tile_at(matrix, i, j), below + count++ * kTile);

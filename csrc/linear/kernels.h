@@ -19,11 +19,6 @@ struct Skyline {
   double* tiles;
 };
 
-// The block columns that a step works through.
-struct Columns {
-  int begin, end;
-};
-
 // The part of the inverse that is still needed: block (i, j) is tile (i % size) * size + j % size.
 // Room for `size` more tiles follows.
 struct Ring {
@@ -32,13 +27,13 @@ struct Ring {
 };
 
 struct LinearKernels {
-  // Eliminates the columns from one block row. False if the matrix is not positive definite.
-  bool (*eliminate)(const Skyline&, int row, Columns);
-  // Those columns' share of x = L^-1 x, and of x = L'^-1 x.
-  void (*forward)(const Skyline&, Columns, double* x);
-  void (*backward)(const Skyline&, Columns, double* x);
-  // Those columns of the inverse's diagonal. The ring has the later columns, and receives these.
-  void (*invert)(const Skyline&, Columns, Ring, double* diagonal);
+  // Factorises one block row. False if the matrix is not positive definite.
+  bool (*eliminate)(const Skyline&, int row);
+  // One block row of x = L^-1 x, and all of x = L'^-1 x.
+  void (*forward)(const Skyline&, int row, double* x);
+  void (*backward)(const Skyline&, double* x);
+  // The inverse's diagonal.
+  void (*invert)(const Skyline&, Ring, double* diagonal);
   // out[i * out_stride + f] is the dot product of x + starts[i] with filter f. The filters lie
   // `length` apart, which is a multiple of kSide.
   void (*correlate)(const double* filters, int filter_count, int length, const double* x,

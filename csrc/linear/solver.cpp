@@ -1,8 +1,9 @@
 #include "linear/solver.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
+#include <list>
+#include <mutex>
 #include <stdexcept>
 #include <utility>
 
@@ -12,239 +13,193 @@ namespace shmfast {
 namespace {
 
 constexpr size_t kMostSamples = 1 << 29;
-// Factors that have served twice are kept through windows that do not need them, up to this size.
-constexpr size_t kIdleBytes = 32 << 20;
-
-Team team_for(const Team& team, double operations) {
-  return operations < 2 * kOperationsForThread ? Team{nullptr, 1, team.threads} : team;
-}
-
-// Calls step(index, half). All first halves come first, so that two threads start on one each.
-template <class Step>
-void for_each_half(const Team& team, int count, const Step& step) {
-  team.for_each(2 * count, [&](int task, ThreadState&) { step(task % count, task / count); });
-}
-
-// Working memory for each group of a window, and the threads that they are worth.
-struct Work {
-  template <class Groups>
-  Work(const Team& all, const Groups& groups, size_t (Factor::*doubles)() const) {
-    double operations = 0;
-    for (const auto& group : groups) {
-      starts.push_back(starts.back() + (*group.factor.*doubles)());
-      operations += group.factor->operations();
-    }
-    memory.emplace(starts.back() * sizeof(double) / sizeof(float));
-    team = team_for(all, operations);
-  }
-  double* of(int group) const { return reinterpret_cast<double*>(memory->data()) + starts[group]; }
-
-  std::vector<size_t> starts{0};
-  std::optional<Buffer> memory;
-  Team team;
-};
+// Besides the latest, factors are kept up to this size and number.
+constexpr size_t kKeptBytes = 32 << 20, kKeptCount = 64;
+// A factor of fewer operations is quicker to make again than to find.
+constexpr double kWorthKeeping = 3e5;
 
 }  // namespace
 
-LinearSolver::LinearSolver(InverseCovariance q, const Runtime& runtime)
+struct Factors::Kept {
+  std::shared_ptr<const InverseCovariance> q;
+  Pattern pattern;
+  Factor factor;
+  std::mutex mutex;  // for the variances, which are found when they are first wanted
+  std::vector<double> variances;
+};
+
+struct Factors::Store {
+  std::mutex mutex;
+  std::list<std::shared_ptr<Kept>> factors;  // the last used first
+};
+
+Factors::Factors() : kept_(std::make_shared<Store>()) {}
+
+LinearSolver::LinearSolver(InverseCovariance q)
     : q_(std::make_shared<InverseCovariance>(std::move(q))),
-      kernels_(chosen_isa().repair->linear),
-      runtime_(runtime) {}
+      kernels_(chosen_isa().repair->linear) {}
 
 int LinearSolver::padded_rows(size_t rows) const {
   if (rows > kMostSamples / channels()) throw std::invalid_argument("the window is too long");
-  return std::max<int>(rows, q_->order());
+  return std::max<int>(rows, order());
 }
 
-// A window that is shorter than `order` goes on with lost rows.
+// Returns their number. A window that is shorter than `order` goes on with lost rows.
 template <class IsLost>
-std::vector<int> LinearSolver::places_of(size_t rows, const IsLost& is_lost) const {
+size_t LinearSolver::find_places(size_t rows, const IsLost& is_lost,
+                                 std::vector<int>& places) const {
   const int padded = padded_rows(rows) * channels(), size = rows * channels();
-  std::vector<int> places(padded);
-  int count = 0;
-  for (int place = 0; place < padded; ++place) {
-    places[count] = place;  // with no branch, which scattered loss would defeat
-    count += place >= size || is_lost(place);
+  places.resize(std::max<size_t>(places.size(), padded + 1));
+  int* next = places.data();
+  for (int place = 0; place < size; ++place) {
+    *next = place;  // with no branch, which scattered loss would defeat
+    next += is_lost(place);
   }
-  places.resize(count);
-  return places;
+  for (int place = size; place < padded; ++place) *next++ = place;
+  return next - places.data();
 }
 
-// Clusters more than `order` rows apart are independent. A large one is a group by itself, and
-// small ones are put together.
-std::vector<Pattern> LinearSolver::patterns(const std::vector<int>& places, int rows) const {
-  const int order = q_->order(), width = channels();
-  std::vector<Pattern> found;
-  size_t group = 0;
-  const auto end_group = [&](size_t end) {
-    if (end == group) return;
-    const int top = std::max(places[group] / width - order, 0);
-    const int bottom = std::min(places[end - 1] / width + order + 1, rows);
-    found.push_back({bottom - top, {places.begin() + group, places.begin() + end}});
-    for (int& place : found.back().places) place -= top * width;
-    group = end;
+// Clusters more than `order` rows apart are independent. A large one that loses the same channels
+// in every row may come again, and is a group by itself. Those between are put together.
+// Calls step(index of the group's first sample, its pattern, whether it may come again).
+template <class Step>
+void LinearSolver::for_each_group(const int* places, size_t count, int rows,
+                                  const Step& step) const {
+  const int width = channels();
+  size_t done = 0;
+  const auto end_group = [&](size_t end, bool is_regular) {
+    if (end == done) return;
+    // Cut down to the rows that it depends on, a pattern is the same wherever it lies.
+    const int top = std::max(places[done] / width - order(), 0);
+    const int bottom = std::min(places[end - 1] / width + order() + 1, rows);
+    Pattern pattern{bottom - top, {places + done, places + end}};
+    for (int& place : pattern.places) place -= top * width;
+    step(std::exchange(done, end), std::move(pattern), is_regular);
   };
-  double operations = 0;
-  for (size_t begin = 0, end; begin < places.size(); begin = end) {
-    for (end = begin + 1; end < places.size(); ++end) {
-      const int step = places[end] - places[end - 1];
-      if (step > order * width && places[end] / width - places[end - 1] / width > order) break;
+  for (size_t begin = 0, end; begin < count; begin = end) {
+    for (end = begin + 1; end < count; ++end) {
+      const int apart = places[end] - places[end - 1];
+      if (apart > order() * width && places[end] / width - places[end - 1] / width > order()) break;
     }
-    const double count = end - begin, span = places[end - 1] / width - places[begin] / width + 1;
-    const double own = count * operations_for(count * std::min(0.5, order / span));
-    if (own >= kOperationsForThread) end_group(begin);
-    if ((operations += own) >= kOperationsForThread) end_group(end), operations = 0;
+    const int *first = places + begin, *last = places + end;
+    const int* second_row = std::lower_bound(first, last, (*first / width + 1) * width);
+    const double joined = std::min<double>((second_row - first) * order(), (end - begin) / 2) + 32;
+    if ((end - begin) * joined * joined >= kWorthKeeping &&
+        std::equal(second_row, last, first, [&](int a, int b) { return a == b + width; })) {
+      end_group(begin, false), end_group(end, true);
+    }
   }
-  end_group(places.size());
-  return found;
+  end_group(count, false);
 }
 
-std::vector<LinearSolver::Group> LinearSolver::factorise(const Team& all,
-                                                         const std::vector<int>& places, int rows,
+// The factor of a blackout begins with that of any shorter one, so unless `exactly` that serves.
+std::shared_ptr<Factors::Kept> LinearSolver::kept_factor(Pattern wanted, bool exactly,
                                                          Factors& recent) const {
-  // Nothing goes back into `recent` until all is factorised, in case that fails.
-  std::vector<Factors::Kept> old = std::exchange(recent.kept_, {}), used, idle;
-  if (recent.q_.lock() != q_) old.clear(), recent.q_ = q_;
-  const auto find = [](std::vector<Factors::Kept>& among, const Pattern& pattern) {
-    return std::find_if(among.begin(), among.end(),
-                        [&](const auto& kept) { return kept.factor->pattern() == pattern; });
+  const auto is_inside = [&](const Pattern& pattern) {
+    return pattern.places.back() / channels() + order() < pattern.rows;
   };
-
-  std::vector<Pattern> wanted = patterns(places, rows);
-  for (const Pattern& pattern : wanted) {
-    if (const auto kept = find(old, pattern); kept != old.end()) {
-      used.push_back(*kept);
-      old.erase(kept);
-    }
+  const auto serves = [&](const std::shared_ptr<Factors::Kept>& kept) {
+    const Pattern& own = kept->pattern;
+    const bool fits = own.places.size() == wanted.places.size()
+                          ? own.rows == wanted.rows
+                          : !exactly && own.places.size() > wanted.places.size() &&
+                                is_inside(own) && is_inside(wanted);
+    return kept->q == q_ && fits &&
+           std::equal(wanted.places.begin(), wanted.places.end(), own.places.begin());
+  };
+  auto& [mutex, factors] = *recent.kept_;
+  std::unique_lock lock(mutex);
+  if (const auto at = std::find_if(factors.begin(), factors.end(), serves); at != factors.end()) {
+    factors.splice(factors.begin(), factors, at);
+    return factors.front();
   }
-  std::vector<std::shared_ptr<Factor>> spare;
-  size_t idle_bytes = 0;
-  for (Factors::Kept& kept : old) {
-    if (kept.reused && (idle_bytes += kept.factor->bytes()) <= kIdleBytes) {
-      idle.push_back(std::move(kept));
-    } else {
-      spare.push_back(std::move(kept.factor));
-    }
-  }
-  std::reverse(spare.begin(), spare.end());
-
-  std::vector<Group> groups;
-  std::vector<Factor*> fresh;
-  double operations = 0;
-  size_t first = 0;
-  for (Pattern& pattern : wanted) {
-    if (const auto kept = find(used, pattern); kept != used.end()) {
-      kept->reused = true;
-      groups.push_back({first, kept->factor});
-    } else {
-      Factor* donor = spare.empty() ? nullptr : spare.back().get();
-      groups.push_back({first, std::make_shared<Factor>(*q_, std::move(pattern), donor)});
-      if (donor) spare.pop_back();
-      used.push_back({groups.back().factor, false});
-      operations += fresh.emplace_back(groups.back().factor.get())->operations();
-    }
-    first += groups.back().factor->pattern().places.size();
-  }
-  spare.clear();
-
-  const Team team = team_for(all, operations);
-  std::atomic<bool> failed{false};
-  for_each_half(team, fresh.size(), [&](int i, int half) {
-    if (!fresh[i]->factorise_half(kernels_, *q_, half)) failed = true;
+  lock.unlock();
+  const auto made = std::make_shared<Factors::Kept>();
+  made->q = q_, made->pattern = std::move(wanted);
+  made->factor.factorise(kernels_, *q_, made->pattern, nullptr);
+  lock.lock();
+  size_t bytes = 0, count = 0;
+  factors.remove_if([&](const auto& kept) {
+    return (bytes += kept->factor.bytes()) > kKeptBytes || ++count > kKeptCount;
   });
-  team.for_each(failed ? 0 : fresh.size(), [&](int i, ThreadState&) {
-    if (!fresh[i]->factorise_middle(kernels_)) failed = true;
-  });
-  if (failed) {
-    throw std::invalid_argument("the linear model is too ill-conditioned to fill these samples");
-  }
-  used.insert(used.end(), idle.begin(), idle.end());
-  recent.kept_ = std::move(used);
-  return groups;
+  factors.push_front(made);
+  return made;
 }
 
 void LinearSolver::fill(const double* window, size_t rows, const double* noise, size_t noise_count,
                         Factors& recent, double* filled) const {
-  const std::vector<int> places = places_of(rows, [&](int i) { return std::isnan(window[i]); });
-  if (noise && noise_count != places.size()) {
+  const auto is_lost = [&](int i) { return std::isnan(window[i]); };
+  const size_t count = find_places(rows, is_lost, recent.places_), size = rows * channels();
+  if (noise && noise_count != count) {
     throw std::invalid_argument("the noise does not have a value for each lost sample");
   }
-  const size_t size = rows * channels();
-  InverseCovariance::Window x = q_->zeros(padded_rows(rows));
-  double* samples = x.samples();
-  std::copy_n(window, size, samples);
-  for (int place : places) samples[place] = 0;
+  const int* places = recent.places_.data();
+  if (filled != window) std::copy_n(window, size, filled);
+  if (!count) return;
+  const InverseCovariance::Window x = q_->pad(window, rows, padded_rows(rows), recent.window_);
+  double* samples = &recent.window_[x.samples - recent.window_.data()];
+  for (size_t i = 0; i < count; ++i) samples[places[i]] = 0;
 
-  if (!places.empty() && (noise || places.size() < size_t(x.rows) * channels())) {
-    const std::lock_guard lock(recent.mutex_);
-    const Runtime::CallOrAlone call(runtime_);
-    const double products = places.size() * q_->operations_per_product();
-    std::vector<double> y = q_->times_at(kernels_, team_for(call.team(), products), x, places);
-    for (double& pull : y) pull = -pull;
-
-    const std::vector<Group> groups = factorise(call.team(), places, x.rows, recent);
-    const Work work(call.team(), groups, &Factor::solve_doubles);
-    for_each_half(work.team, groups.size(), [&](int g, int half) {
-      groups[g].factor->forward_half(kernels_, half, &y[groups[g].first], work.of(g));
+  std::vector<double> pulls(count), y;
+  if (noise || count < size_t(x.rows) * channels()) {
+    q_->times_at(kernels_, x, places, count, pulls.data());
+    for_each_group(places, count, x.rows, [&](size_t first, Pattern pattern, bool is_regular) {
+      const size_t own = pattern.places.size();
+      y.assign(Factor::padded(own), 0);
+      for (size_t i = 0; i < own; ++i) y[i] = -pulls[first + i];
+      const auto kept = is_regular ? kept_factor(std::move(pattern), false, recent) : nullptr;
+      if (kept) {
+        kept->factor.forward(kernels_, own, y.data());
+      } else {
+        recent.own_.factorise(kernels_, *q_, pattern, y.data());
+      }
+      for (size_t i = 0; noise && i < own; ++i) y[i] += noise[first + i];
+      (kept ? kept->factor : recent.own_).backward(kernels_, own, y.data());
+      std::copy_n(y.begin(), own, &pulls[first]);
     });
-    work.team.for_each(groups.size(), [&](int g, ThreadState&) {
-      groups[g].factor->solve_middle(kernels_, noise ? noise + groups[g].first : nullptr,
-                                     work.of(g));
-    });
-    for_each_half(work.team, groups.size(), [&](int g, int half) {
-      groups[g].factor->backward_half(kernels_, half, work.of(g), &y[groups[g].first]);
-    });
-    for (size_t i = 0; i < places.size(); ++i) samples[places[i]] = y[i];
   }
-  std::copy_n(samples, size, filled);
+  for (size_t i = 0; i < count && size_t(places[i]) < size; ++i) filled[places[i]] = pulls[i];
 }
 
 void LinearSolver::variances(const uint8_t* lost, size_t rows, Factors& recent,
                              double* variances) const {
-  const std::vector<int> places = places_of(rows, [&](int i) { return lost[i] != 0; });
-  const int size = rows * channels();
+  const size_t count = find_places(rows, [&](int i) { return lost[i] != 0; }, recent.places_);
+  const int *places = recent.places_.data(), size = rows * channels();
   std::fill_n(variances, size, 0);
-  if (places.empty()) return;
-
-  const std::lock_guard lock(recent.mutex_);
-  const Runtime::CallOrAlone call(runtime_);
-  const std::vector<Group> groups = factorise(call.team(), places, padded_rows(rows), recent);
-  std::vector<Group> fresh;  // a factor's variances are found once, and stay with it
-  for (const Group& group : groups) {
-    std::vector<double>& diagonal = group.factor->variances;
-    const auto same = [&](const Group& other) { return other.factor == group.factor; };
-    if (diagonal.empty() && std::none_of(fresh.begin(), fresh.end(), same)) fresh.push_back(group);
-  }
-  const Work work(call.team(), fresh, &Factor::invert_doubles);
-  std::vector<std::vector<double>> found;
-  for (const Group& group : fresh) found.emplace_back(group.factor->pattern().places.size());
-  work.team.for_each(fresh.size(), [&](int g, ThreadState&) {
-    fresh[g].factor->invert_middle(kernels_, work.of(g));
-  });
-  for_each_half(work.team, fresh.size(), [&](int g, int half) {
-    fresh[g].factor->invert_half(kernels_, half, work.of(g), found[g].data());
-  });
-  for (size_t g = 0; g < fresh.size(); ++g) fresh[g].factor->variances = std::move(found[g]);
-
-  auto place = places.begin();
-  for (const Group& group : groups) {
-    for (double variance : group.factor->variances) {
-      if (*place < size) variances[*place++] = variance;
-    }
-  }
+  for_each_group(
+      places, count, padded_rows(rows), [&](size_t first, Pattern pattern, bool is_regular) {
+        const auto write = [&, own = pattern.places.size()](const std::vector<double>& found) {
+          for (size_t i = 0; i < own && places[first + i] < size; ++i) {
+            variances[places[first + i]] = found[i];
+          }
+        };
+        if (is_regular) {
+          const auto kept = kept_factor(std::move(pattern), true, recent);
+          const std::lock_guard lock(kept->mutex);
+          if (kept->variances.empty()) kept->variances = kept->factor.variances(kernels_);
+          write(kept->variances);
+        } else {
+          recent.own_.factorise(kernels_, *q_, pattern, nullptr);
+          write(recent.own_.variances(kernels_));
+        }
+      });
 }
 
 void LinearSolver::times(const double* x, size_t rows, const std::vector<int>& chosen,
-                         double* product) const {
-  const auto outside = [&](int row) { return size_t(row) >= rows; };
-  if (size_t(padded_rows(rows)) > rows || std::any_of(chosen.begin(), chosen.end(), outside)) {
+                         double* product, int only_channel) const {
+  const auto is_within = [&](int margin) {
+    return std::all_of(chosen.begin(), chosen.end(),
+                       [&](int row) { return row >= margin && size_t(row) + margin < rows; });
+  };
+  if (size_t(padded_rows(rows)) > rows || !is_within(0)) {
     throw std::invalid_argument("the window does not have these rows");
   }
-  InverseCovariance::Window window = q_->zeros(rows);
-  std::copy_n(x, rows * channels(), window.samples());
-  const Runtime::CallOrAlone call(runtime_);
-  const double operations = chosen.size() * channels() * q_->operations_per_product();
-  q_->times_in_rows(kernels_, team_for(call.team(), operations), window, chosen, product);
+  std::vector<double> memory;
+  const InverseCovariance::Window window = is_within(inner_margin())
+                                               ? InverseCovariance::Window{x, int(rows)}
+                                               : q_->pad(x, rows, rows, memory);
+  q_->times_in_rows(kernels_, window, chosen, std::max(only_channel, 0),
+                    only_channel < 0 ? channels() : 1, product);
 }
 
 }  // namespace shmfast

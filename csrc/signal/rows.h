@@ -11,6 +11,9 @@ namespace shmfast {
 
 constexpr double kLost = std::numeric_limits<double>::quiet_NaN();
 
+// Values that a stage takes at once, so that they stay in its cache.
+constexpr size_t kBlockValues = 1 << 14;
+
 // A view.
 struct Rows {
   const double* data;

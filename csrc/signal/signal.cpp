@@ -4,16 +4,11 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "isa.h"
+
 namespace shmfast {
-namespace {
 
-// Infinity times zero is NaN, and this needs no branch. A zero keeps its sign.
-template <class T>
-double finite_or_lost(T value) {
-  return value + value * 0;
-}
-
-}  // namespace
+const SignalKernels& signal_kernels() { return chosen_isa().repair->signal; }
 
 Signal::Signal(void* data, bool is_single, size_t rows, int channels, std::vector<int> columns)
     : data_(data), is_single_(is_single), rows_(rows), columns_(channels) {
@@ -28,23 +23,38 @@ Signal::Signal(void* data, bool is_single, size_t rows, int channels, std::vecto
 
 double Signal::at(size_t row, int channel) const {
   const size_t i = row * channels() + columns_[channel];
-  return finite_or_lost(is_single_ ? static_cast<float*>(data_)[i]
-                                   : static_cast<double*>(data_)[i]);
+  const double value = is_single_ ? static_cast<float*>(data_)[i] : static_cast<double*>(data_)[i];
+  return std::isfinite(value) ? value : kLost;
 }
 
 void Signal::read(size_t first, size_t count, double* rows) const {
   const size_t width = channels(), size = count * width;
-  const auto from = [&](const auto* values) {
-    values += first * width;
-    if (is_in_order_) {
-      for (size_t i = 0; i < size; ++i) rows[i] = finite_or_lost(values[i]);
-      return;
+  if (is_single_) {
+    kernels_->read_singles(static_cast<float*>(data_) + first * width, size, rows);
+  } else {
+    kernels_->read_doubles(static_cast<double*>(data_) + first * width, size, rows);
+  }
+  if (is_in_order_) return;
+  std::vector<double> row(width);
+  for (size_t i = 0; i < size; i += width) {
+    std::copy_n(rows + i, width, row.begin());
+    for (size_t c = 0; c < width; ++c) rows[i + c] = row[columns_[c]];
+  }
+}
+
+void Signal::write(size_t first, Rows rows, const uint8_t* marks) {
+  const size_t start = first * channels();
+  if (!is_in_order_) {
+    for (size_t t = 0; t < rows.count; ++t) {
+      for (int c = 0; c < channels(); ++c) {
+        if (*marks++) write(first + t, c, rows[t][c]);
+      }
     }
-    for (size_t i = 0; i < size; i += width) {
-      for (size_t c = 0; c < width; ++c) rows[i + c] = finite_or_lost(values[i + columns_[c]]);
-    }
-  };
-  is_single_ ? from(static_cast<float*>(data_)) : from(static_cast<double*>(data_));
+  } else if (is_single_) {
+    kernels_->merge_singles(rows.data, marks, rows.values(), static_cast<float*>(data_) + start);
+  } else {
+    kernels_->merge_doubles(rows.data, marks, rows.values(), static_cast<double*>(data_) + start);
+  }
 }
 
 void Signal::write(size_t first, Rows rows) {

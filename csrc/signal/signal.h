@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "signal/kernels.h"
 #include "signal/rows.h"
 
 namespace shmfast {
@@ -25,9 +26,12 @@ class Signal {
   double at(size_t row, int channel) const;
   void read(size_t first, size_t count, double* rows) const;
   void write(size_t first, Rows rows);
+  // Only the samples that are marked.
+  void write(size_t first, Rows rows, const uint8_t* marks);
   void write(size_t row, int channel, double value);
 
  private:
+  const SignalKernels* kernels_ = &signal_kernels();
   void* data_;
   bool is_single_, is_in_order_;
   size_t rows_;

@@ -25,4 +25,22 @@ SHMFAST_INLINE double sum_doubles(Doubles x) {
   return x[0];
 }
 
+// Lane i is the sum of the lanes of make(i): fewer shuffles than summing each alone.
+template <int First = 0, int Count = kDoubleLanes, class Make>
+SHMFAST_INLINE Doubles sum_each_double(const Make& make) {
+  if constexpr (Count == 1) {
+    return make(First);
+  } else {
+    const Doubles low = sum_each_double<First, Count / 2>(make);
+    const Doubles high = sum_each_double<First + Count / 2, Count / 2>(make);
+    Doubles own{}, other{};
+    SHMFAST_UNROLL
+    for (int i = 0; i < kDoubleLanes; ++i) {
+      own[i] = i & Count / 2 ? high[i] : low[i];
+      other[i] = i & Count / 2 ? high[i ^ Count / 2] : low[i ^ Count / 2];
+    }
+    return own + other;
+  }
+}
+
 }  // namespace shmfast::SHMFAST_TARGET

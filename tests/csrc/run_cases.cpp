@@ -91,10 +91,8 @@ void run_linear(const char* path, const char* isa, const Arrays& arrays) {
   const std::vector<double>& x = given.at("x");
   const int channels = given.at("shape")[0], order = given.at("shape")[1];
   const size_t size = x.size(), rows = size / channels;
-  const shmfast::Runtime runtime(kThreads, 0);
   const shmfast::LinearSolver solver(
-      {channels, order, given["stencil"].data(), given["head"].data(), given["tail"].data()},
-      runtime);
+      {channels, order, given["stencil"].data(), given["head"].data(), given["tail"].data()});
   std::vector<uint8_t> lost;
   for (double sample : x) lost.push_back(std::isnan(sample));
   std::vector<int> every_row(rows);

@@ -41,6 +41,9 @@ def windows():
     for starts in ([50, 200], [0, 120], [], [7, 360], [3, 357], [90]):
         made.append(damaged(400, 12, 0, rng))
         made[-1][np.add.outer(starts, np.arange(40)).astype(int)] = np.nan
+    for rows in (33, 57, 29):  # a blackout's factor serves shorter ones
+        made.append(damaged(400, 12, 0, rng))
+        made[-1][100 : 100 + rows] = np.nan
     return [*made, made[1], made[1] * 2, made[1][:-1], made[-1]]
 
 
@@ -54,7 +57,7 @@ def windows():
     clear=st.integers(0, 14),
     seed=st.integers(0, 99),
 )
-# These are large enough to be eliminated from both ends, or as two groups.
+# Large clusters, alone or in pairs.
 @example(channels=9, order=7, rows=70, share=0.8, clear=0, seed=0)
 @example(channels=35, order=2, rows=19, share=0.9, clear=0, seed=0)
 @example(channels=1, order=40, rows=700, share=0.9, clear=39, seed=0)
@@ -115,19 +118,18 @@ def answers(solver, window, recent=None):
 
 @pytest.fixture(scope="module")
 def alone():
-    return np.hstack([answers(Solver(WHITENING, 12, 1), window) for window in windows()])
+    return np.hstack([answers(Solver(WHITENING, 12), window) for window in windows()])
 
 
-@pytest.mark.parametrize("threads", [1, 2, 3])
-def test_neither_threads_nor_kept_factors_change_a_result(alone, threads):
-    solver, recent = Solver(WHITENING, 12, threads), Factors()
+def test_kept_factors_do_not_change_a_result(alone):
+    solver, recent = Solver(WHITENING, 12), Factors()
     Solver(2 * WHITENING, 12).fill(windows()[0], recent)
     assert np.array_equal(np.hstack([answers(solver, x, recent) for x in windows()]), alone)
 
 
 @pytest.mark.parametrize("recent", [None, Factors()])
 def test_python_threads_may_share_a_solver(alone, recent):
-    solver = Solver(WHITENING, 12, 2)
+    solver = Solver(WHITENING, 12)
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda window: answers(solver, window, recent), windows()))
     assert np.array_equal(np.hstack(together), alone)
@@ -150,7 +152,7 @@ import numpy as np
 from shmfast.models.linear.solver import Solver
 
 rng = np.random.default_rng(0)
-solver = Solver(np.eye(84) + np.tril(rng.normal(0, 0.05, (84, 84))), 12, 2)
+solver = Solver(np.eye(84) + np.tril(rng.normal(0, 0.05, (84, 84))), 12)
 window = np.where(rng.random((2000, 12)) < 0.5, np.nan, 1.0)
 expected, done = solver.fill(window), threading.Event()
 

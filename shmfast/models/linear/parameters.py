@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shmfast.base.arguments import whole_number
+from shmfast.extensions import _native
+from shmfast.models.linear.solver import Solver
 from shmfast.recordings.dropouts import ChannelStatistics
 from shmfast.recordings.samples import Doubles
-
-if TYPE_CHECKING:
-    from shmfast.models.linear.solver import Solver
 
 MOST_CHANNELS = 512
 LONGEST_GAP = 1024
@@ -68,8 +67,6 @@ class Parameters:
 
     @cached_property
     def solver(self) -> Solver:
-        from shmfast.models.linear.solver import Solver  # SciPy is slow to import
-
         return Solver(self.whitening, len(self.whitening) // (self.order + 1))
 
 
@@ -78,6 +75,14 @@ class Level(NamedTuple):
 
     parameters: Parameters
     factor: int = 1  # 1 for the last
+
+    @property
+    def native(self) -> _native.LinearLevel:
+        own, solver = (
+            self.parameters,
+            self.parameters.solver.native if self.parameters.order else None,
+        )
+        return _native.LinearLevel(*own.usual, own.spacing, own.longest_gap, self.factor, solver)
 
 
 def longest_blackout(levels: Sequence[Level]) -> int:

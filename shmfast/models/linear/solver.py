@@ -5,17 +5,13 @@ They minimise the window's whitened residuals, x'Qx. This works out Q, and csrc/
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from shmfast.base.threads import available_threads, one_blas_thread
+from shmfast.base.threads import one_blas_thread
 from shmfast.extensions import _native
 from shmfast.recordings.samples import Doubles, Indices, Mask
-
-# A window seldom has work for more.
-_MOST_THREADS = 4
 
 
 class Factors(_native.Factors):
@@ -28,14 +24,12 @@ class Factors(_native.Factors):
 class Solver:
     """Q, for windows of any length. Samples are scaled, and their baseline is taken out."""
 
-    def __init__(self, whitening: Doubles, channels: int, threads: int | None = None) -> None:
-        self._arguments = whitening, channels, threads
+    def __init__(self, whitening: Doubles, channels: int) -> None:
+        self._arguments = whitening, channels
         self.channels, self.order = channels, len(whitening) // channels - 1
         stencil, head, tail = parts_of_q(whitening, channels)
         self._lone_variances = 1 / stencil.diagonal(len(head))
-        self._native = _native.LinearSolver(
-            stencil, head, tail, _runtime(threads or min(available_threads(), _MOST_THREADS))
-        )
+        self.native = _native.LinearSolver(stencil, head, tail)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Solver, self._arguments
@@ -48,24 +42,18 @@ class Solver:
         if rng is not None:
             lacking = max(self.order - len(window), 0) * self.channels
             noise = rng.standard_normal(np.count_nonzero(np.isnan(window)) + lacking)
-        return self._native.fill(window, recent or Factors(), noise)
+        return self.native.fill(window, recent or Factors(), noise)
 
     def variances(self, lost: Mask, recent: Factors | None = None) -> Doubles:
         """Of the errors of `fill`."""
-        return self._native.variances(lost, recent or Factors())
+        return self.native.variances(lost, recent or Factors())
 
     def errors_if_hidden(self, filled: Doubles, rows: Indices) -> tuple[Doubles, Doubles]:
         """What a fill would miss of each sample in those rows, had it alone been lost.
 
         With it comes the variance that the model expects of that, for each channel.
         """
-        return self._native.times(filled, rows) * self._lone_variances, self._lone_variances
-
-
-@cache
-def _runtime(threads: int) -> _native.Runtime:
-    """All solvers share their threads, since a fit makes many."""
-    return _native.Runtime(threads, 0)
+        return self.native.times(filled, rows) * self._lone_variances, self._lone_variances
 
 
 @one_blas_thread()

@@ -1,6 +1,6 @@
 #include "bindings/arrays.h"
 #include "networks/sizes.h"
-#include "signal/overlap_filler.h"
+#include "signal/network_filler.h"
 #include "signal/window_scaling.h"
 
 namespace shmfast {
@@ -40,37 +40,26 @@ Array<Out> convert(const WindowScaler& scaler, const Array<In>& windows,
 }
 
 // `network` maps (batch, 1, channels, window) to the same, and may be any back end's engine.
-OverlapFiller* overlap_filler(const WindowScaler& scaler, int window, py::function network) {
-  const int channels = scaler.channels();
-  const auto run = [=](const float* x, int batch, float* y) {
-    const Array<float> windows({batch, 1, channels, window}, x), filled(network(windows));
+// Fillers run, are copied and end without the GIL, so only this takes it and touches `network`.
+WindowNetwork calling(py::function network, int channels, int window) {
+  const auto release = [](py::function* function) {
+    const py::gil_scoped_acquire held;
+    delete function;
+  };
+  const std::shared_ptr<py::function> shared(new py::function(std::move(network)), release);
+  return [=](const float* x, int batch, float* y) {
+    const py::gil_scoped_acquire held;
+    const Array<float> windows({batch, 1, channels, window}, x), filled((*shared)(windows));
     require(filled.size() == windows.size());
     std::copy_n(filled.data(), filled.size(), y);
   };
-  // The package has its own limit on blackouts, which users set and the linear method shares.
-  return new OverlapFiller(scaler, window, run, OverlapFiller::Blackouts::kFill);
 }
 
-size_t count_of(const OverlapFiller& filler, const Array<double>& block) {
-  require(block.ndim() == 2 && block.shape(1) == filler.channels());
-  return block.shape(0);
-}
-
-void preview(OverlapFiller& filler, const Array<double>& signal) {
-  filler.preview(signal.data(), std::min<size_t>(count_of(filler, signal), filler.window()));
-}
-
-Array<double> push(OverlapFiller& filler, const Array<double>& block) {
-  const size_t count = count_of(filler, block);
-  Array<double> out({filler.final_after(count), size_t(filler.channels())});
-  filler.push(block.data(), count, out.mutable_data());
-  return out;
-}
-
-Array<double> finish(OverlapFiller& filler) {
-  Array<double> out({filler.waiting(), size_t(filler.channels())});
-  filler.finish(out.mutable_data());
-  return out;
+std::shared_ptr<NetworkFiller> network_filler(const WindowScaler& scaler, int window,
+                                              py::function network,
+                                              std::optional<double> longest_gap) {
+  return std::make_shared<NetworkFiller>(
+      scaler, window, calling(std::move(network), scaler.channels(), window), longest_gap);
 }
 
 }  // namespace
@@ -85,11 +74,8 @@ void bind_windows(py::module_& module) {
       .def("apply", convert<double, float, &WindowScaler::apply>)
       .def("undo", convert<float, double, &WindowScaler::undo>);
 
-  py::class_<OverlapFiller>(module, "OverlapFiller")
-      .def(py::init(&overlap_filler))
-      .def("preview", preview)
-      .def("push", push)
-      .def("finish", finish);
+  py::class_<NetworkFiller, Filler, std::shared_ptr<NetworkFiller>>(module, "NetworkFiller")
+      .def(py::init(&network_filler));
 }
 
 }  // namespace shmfast

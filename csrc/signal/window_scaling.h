@@ -20,6 +20,7 @@ class WindowScaler {
  public:
   WindowScaler(ScalingRule rule, std::vector<double> offsets, std::vector<double> scales);
 
+  ScalingRule rule() const { return rule_; }
   int channels() const { return offsets_.size(); }
   const std::vector<double>& offsets() const { return offsets_; }
   const std::vector<double>& scales() const { return scales_; }

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from shmfast.engines.network_fallback import Network, checked_fill, plain_fill
 from shmfast.extensions import _native
 from shmfast.models.metadata import Scaling
 from shmfast.models.repair_model import ErrorModel
 from shmfast.networks.architecture import Architecture, TFGFormerArchitecture
 from shmfast.recordings.dropouts import ChannelStatistics
-from shmfast.recordings.samples import Doubles, Samples, mean, runs
+from shmfast.recordings.samples import Doubles, Mask, Samples, native_samples
+
+Network = Callable[[Samples, Mask], Samples]
 
 
 class NetworkFiller:
-    """A `Filler` that runs a network inside csrc/signal/overlap_filler.h, as the C library does."""
+    """A `Filler` that runs a network inside csrc/signal/network_filler.h, as the C library does."""
 
     name = "TFGFormer"
     errors: ErrorModel | None = None
@@ -38,50 +38,35 @@ class NetworkFiller:
                 "shmfast.save(model, path, scaling=...), giving 'none' for raw units or "
                 "shmfast.Scaling('standard', offsets, scales)"
             )
-        self.channels, self.delay = sizes.sensors, sizes.samples
-        # Both ends of a longer blackout are not always in one window.
-        self.longest_gap = sizes.samples // 2 if longest_gap is None else longest_gap
-        self.trial_rows = max(2 * sizes.samples, 512)
+        self.native = _native.NetworkFiller(
+            scaling.scaler(sizes.sensors),
+            sizes.samples,
+            lambda x: network(x, ~np.isnan(x)),
+            longest_gap,
+        )
+        self.channels, self.delay = self.native.channels, self.native.delay
+        self.longest_gap, self.trial_rows = self.native.longest_gap, max(2 * sizes.samples, 512)
         self.usual = ChannelStatistics.unknown(sizes.sensors)
         if scaling.offsets is not None and scaling.scales is not None:
             scales = np.array(scaling.scales)
             self.usual = ChannelStatistics(np.array(scaling.offsets), scales, 1.0 * (scales == 0))
-        # Under the other rules a network gives just what it gives outside shmfast.
-        fill = checked_fill if scaling.rule == "window" else plain_fill
-        scaler = scaling.scaler(sizes.sensors)
-        self._windows = _native.OverlapFiller(scaler, sizes.samples, partial(fill, network))
         # The engine releases the GIL, and a second caller must not move the windows' memory then.
         self._turn = threading.Lock()
-        self.restart()
 
     def restart(self) -> None:
-        """The windows start afresh by themselves, after their end or an error."""
-        self._recent = np.empty((0, self.channels))
+        with self._turn:
+            self.native.restart()
 
     def preview(self, signal: Samples, columns: Sequence[int]) -> None:
-        late = [column for column in columns if np.isnan(signal[0, column])]
-        starts = {int(np.isfinite(signal[:, column]).argmax()) for column in late}
-        for start in sorted(starts - {0}, reverse=True):
-            with self._turn:
-                self._windows.preview(signal[start : start + self.delay, columns])
+        with self._turn:
+            self.native.preview(native_samples(signal), columns)
 
     def push(self, block: Samples) -> Doubles:
         with self._turn:
-            return self._level_held(self._windows.push(block))
+            return self.native.push(block)
 
     def finish(self) -> Doubles:
         with self._turn:
-            return self._level_held(self._windows.finish())
-
-    def _level_held(self, final: Doubles) -> Doubles:
-        """Holds the last level through the middle of a blackout, where windows measure nothing."""
-        done = 0
-        for start, stop in zip(*runs(np.isnan(final[:, 0])), strict=True):
-            self._remember(final[done:start])
-            final[start:stop], done = mean(self._recent, axis=0), stop
-        self._remember(final[done:])
-        return final
-
-    def _remember(self, rows: Doubles) -> None:
-        if len(rows):
-            self._recent = np.concatenate([self._recent, rows[-self.delay :]])[-self.delay :]
+            last = self.native.finish()
+            self.native.restart()
+            return last

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 
-from .module import Array, Doubles, Singles
+from .module import Array, Doubles, Filler, Singles
 
 class WindowScaler:
     def __init__(self, rule: str, offsets: Sequence[float], scales: Sequence[float]) -> None: ...
@@ -8,10 +8,11 @@ class WindowScaler:
     def apply(self, windows: Array, offsets: Doubles, scales: Doubles) -> Singles: ...
     def undo(self, scaled: Array, offsets: Doubles, scales: Doubles) -> Doubles: ...
 
-class OverlapFiller:
+class NetworkFiller(Filler):
     def __init__(
-        self, scaler: WindowScaler, window: int, network: Callable[[Singles], Singles]
+        self,
+        scaler: WindowScaler,
+        window: int,
+        network: Callable[[Singles], Singles],
+        longest_gap: float | None,
     ) -> None: ...
-    def preview(self, signal: Array) -> None: ...
-    def push(self, block: Array) -> Doubles: ...
-    def finish(self) -> Doubles: ...

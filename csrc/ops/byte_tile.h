@@ -15,10 +15,6 @@ struct ByteRuns {
     return dot_bytes<WeightsOnLeft>(a, b, sum);
   }
 };
-// Short sums need a register for their products, and an addition has no latency to hide.
-template <int Runs, bool WeightsOnLeft>
-constexpr int kSumsInTile<ByteRuns<Runs, WeightsOnLeft>, 3> =
-    kBytes == Bytes::kShortSums ? 6 : kAccumulators;
 
 template <class Activation, int Rows, int Vectors, int Runs, bool WeightsOnLeft, class Start,
           class Finish>
@@ -38,6 +34,19 @@ SHMFAST_INLINE void multiply_tile(ByteRuns<Runs, WeightsOnLeft> arithmetic, int 
   };
   const int steps = depth / 4;
 
+  const auto step = [&]() SHMFAST_LAMBDA {
+    auto columns = tile.panel(0);
+    SHMFAST_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      // Short sums need a register for their products, which a third vector must give up.
+      if constexpr (kBytes == Bytes::kShortSums && Vectors == 3) {
+        asm("" : "+r"(tile.right.data));
+        columns.v[2] = tile.panel(0).v[2];
+      }
+      tile.step(r, 0, columns);
+    }
+    tile.advance();
+  };
   const auto sum_run = [&]() SHMFAST_LAMBDA {
     SHMFAST_UNROLL
     for (int i = 0; i < Rows * Vectors; ++i) {
@@ -46,8 +55,7 @@ SHMFAST_INLINE void multiply_tile(ByteRuns<Runs, WeightsOnLeft> arithmetic, int 
     skip(true), skip(false);
 #pragma GCC unroll 1
     for (int k = 0; k < steps; k += 2) {
-      tile.step_all_rows(0), tile.advance();
-      tile.step_all_rows(0), tile.advance();
+      step(), step();
     }
   };
   const auto plus_run = [&](int i, Vec total) SHMFAST_LAMBDA {

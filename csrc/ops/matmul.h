@@ -69,14 +69,10 @@ struct Tile {
   }
 };
 
-template <class Arithmetic, int Vectors>
-constexpr int kSumsInTile = kAccumulators;
-
 // How many of a tile's vectors go through its activation together: whole rows.
 template <class Activation, class Finish, int Rows, int Vectors,
           int Chained = round_up(Activation::kChains, kRowsTaken<Finish>* Vectors)>
-constexpr int kFinishedTogether =
-    Rows * Vectors % Chained ? smaller(Rows, kRowStep) * Vectors : Chained;
+constexpr int kFinishedTogether = Rows * Vectors % Chained ? kRowStep * Vectors : Chained;
 
 // ops/byte_tile.h has this for int8.
 template <class Activation, int Rows, int Vectors, class Arithmetic, class Start, class Finish>
@@ -125,9 +121,9 @@ template <class Activation = Identity, int Vectors = kPanelVectors, class Arithm
           class Start, class Finish>
 SHMFAST_INLINE void multiply(int rows, int columns, int depth, Left left, Right right,
                              const Start& start, const Finish& finish, Ahead ahead = {}) {
-  constexpr int kFit = kSumsInTile<Arithmetic, Vectors> / Vectors;
+  constexpr int kFit = kAccumulators / Vectors;
   // Eight rows divide every usual count, and leave registers for an activation.
-  constexpr int kRows = kFit == 6 ? (Vectors > 2 ? 4 : 6) : kFit >= 8 ? 8 : smaller(kFit, kRowStep);
+  constexpr int kRows = kFit == 6 ? (Vectors > 2 ? 4 : 6) : smaller(8, kFit / kRowStep * kRowStep);
   constexpr int kWhole = kRows == 6 ? 12 : kRows;  // leaves a multiple of kRowStep
   const int in_full_tiles = rows / kWhole * kWhole;
   const int tiles =
@@ -141,7 +137,7 @@ SHMFAST_INLINE void multiply(int rows, int columns, int depth, Left left, Right 
       multiply_tile<Activation, kRows, Vectors>(Arithmetic{}, row, column, depth, left, right,
                                                 start, finish);
     }
-    if constexpr (kRows > kRowStep) {
+    if constexpr (kRows != kRowStep) {
 #pragma GCC unroll 1
       for (; row < rows; row += kRowStep) {
         ahead.fetch(per_tile);

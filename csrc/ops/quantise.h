@@ -9,17 +9,41 @@
 
 namespace shmfast::SHMFAST_TARGET {
 
-// What one step of a run's bytes is worth, from its largest magnitude and its larger half's sum of
-// squares. The floor covers values whose squares underflow.
-SHMFAST_INLINE Vec byte_size(Vec largest, Vec squares) {
-  Vec size = largest * (1.0f / kLargestByte);
-  if constexpr (kBytes == Bytes::kShortSums) {
-    Vec norm;
-    for (int i = 0; i < kLanes; ++i) norm[i] = __builtin_sqrtf(squares[i]);
-    size = larger_magnitude(size, norm * (1.0f / kActivationNorm));
-  }
-  return size + 1e-20f;
+// A run's values are gathered into the lanes of a vector, or into kParts vectors, by their place in
+// the run. Those give its size: what one step of its bytes is worth.
+constexpr int kParts = 8;
+// It covers values whose squares underflow, and gives a run of zeros a size.
+constexpr float kLeastSize = 1e-20f;
+
+#ifdef SHMFAST_SHORT_SUMS
+// Sums of squares bound both a half's norm and, closely enough, the largest value.
+SHMFAST_INLINE Vec gathered(Vec x) { return x * x; }
+SHMFAST_INLINE Vec gathered(Vec x, Vec before) { return fma(x, x, before); }
+
+SHMFAST_INLINE Vec size_of(Vec largest_part, Vec larger_half) {
+  Vec size = larger_magnitude(largest_part * (1.0f / (kLargestByte * kLargestByte)),
+                              larger_half * (1.0f / (kActivationNorm * kActivationNorm)));
+  for (int i = 0; i < kLanes; ++i) size[i] = __builtin_sqrtf(size[i]);
+  return size + kLeastSize;
 }
+SHMFAST_INLINE Vec size_of_each(const Vec* runs) {
+  return size_of(largest_of_each(runs),
+                 larger_half_of_each(runs, [](Vec a, Vec b) SHMFAST_LAMBDA { return a + b; }));
+}
+SHMFAST_INLINE Vec size_of_parts(const Vec* parts, Vec largest) {
+  const auto half = [&](int i) SHMFAST_LAMBDA {
+    return parts[i] + parts[i + 1] + (parts[i + 4] + parts[i + 5]);
+  };
+  return size_of(largest, larger_magnitude(half(0), half(2)));
+}
+#else
+SHMFAST_INLINE Vec gathered(Vec x) { return abs(Pack<1>{x}).v[0]; }
+SHMFAST_INLINE Vec gathered(Vec x, Vec before) { return larger_magnitude(gathered(x), before); }
+
+SHMFAST_INLINE Vec size_of(Vec largest) { return largest * (1.0f / kLargestByte) + kLeastSize; }
+SHMFAST_INLINE Vec size_of_each(const Vec* runs) { return size_of(largest_of_each(runs)); }
+SHMFAST_INLINE Vec size_of_parts(const Vec*, Vec largest) { return size_of(largest); }
+#endif
 
 // `count` runs that follow each other in x, each padded with zeros to whole vectors. It writes up
 // to kLanes words beyond the last. `unit` is that of the weights.
@@ -27,23 +51,23 @@ template <int Run>
 __attribute__((noinline)) void quantise_runs(const float* x, int count, float unit, float* out) {
   constexpr int kVectors = divide_up(Run, kLanes), kPitch = kVectors * kLanes;
   // Enough runs at a time to hide the latency of their square roots and divisions.
-  constexpr int kTogether = 32;
+  constexpr int kTogether = 64;
   for (; count > 0; count -= kTogether) {
-    const int runs = smaller(count, kTogether), padded = round_up(runs, kLanes);
-    Vec largest[kTogether], squares[kTogether];
-#pragma GCC unroll 1
-    for (int i = 0; i < padded; ++i) {
-      const auto run = Pack<kVectors>::at(x + smaller(i, runs - 1) * kPitch), sizes = abs(run);
-      Vec most = sizes.v[0];
+    const int runs = smaller(count, kTogether);
+    Vec parts[kTogether + kLanes];
+#pragma GCC unroll 2
+    for (int i = 0; i < runs; ++i) {
+      const auto run = Pack<kVectors>::at(x + i * kPitch);
+      parts[i] = gathered(run.v[0]);
       SHMFAST_UNROLL
-      for (int v = 1; v < kVectors; ++v) most = larger_magnitude(most, sizes.v[v]);
-      largest[i] = most, squares[i] = sum_products(run, run);
+      for (int v = 1; v < kVectors; ++v) parts[i] = gathered(run.v[v], parts[i]);
     }
+    store(reinterpret_cast<float*>(parts + runs), Pack<kLanes>{});
 
     alignas(64) float sizes[kTogether], scales[kTogether];
 #pragma GCC unroll 1
     for (int i = 0; i < runs; i += kLanes) {
-      const Vec size = byte_size(largest_of_each(largest + i), larger_half_of_each(squares + i));
+      const Vec size = size_of_each(parts + i);
       store(sizes + i, size * unit);
       store(scales + i, 1 / size);
     }
@@ -51,7 +75,7 @@ __attribute__((noinline)) void quantise_runs(const float* x, int count, float un
 #pragma GCC unroll 1
     for (int i = 0; i < runs; ++i, x += kPitch, out += activation_words(Run)) {
       const Vec scale = splat(scales[i]);
-      *out = sizes[i];
+      std::memcpy(out, sizes + i, sizeof(float));
       SHMFAST_UNROLL
       for (int first = 0; first < kVectors; first += 4) {
         const auto four = Pack<4>::of([&](int v) SHMFAST_LAMBDA {
@@ -69,19 +93,17 @@ __attribute__((noinline)) void quantise_columns(const float* x, int runs, float 
   using Row = Pack<Tokens / kLanes>;
 #pragma GCC unroll 1
   for (; runs > 0; --runs, x += Run * Tokens, out += activation_words(Run) * Tokens) {
-    Row largest{}, squares[2] = {};
-#pragma GCC unroll 1
-    for (int word = 0; word < Run / 4; ++word) {
-      SHMFAST_UNROLL
-      for (int i = 0; i < 4 * Row::kSize; ++i) {
-        const int byte = i / Row::kSize, v = i % Row::kSize;
-        const Pack<1> value{load(x + (4 * word + byte) * Tokens + v * kLanes)};
-        largest.v[v] = larger_magnitude(largest.v[v], abs(value).v[0]);
-        squares[byte / 2].v[v] = fma(value.v[0], value.v[0], squares[byte / 2].v[v]);
-      }
-    }
     const Row size = Row::of([&](int v) SHMFAST_LAMBDA {
-      return byte_size(largest.v[v], larger_magnitude(squares[0].v[v], squares[1].v[v]));
+      Pack<kParts> parts{};
+#pragma GCC unroll 1
+      for (int k = 0; k < Run; k += kParts) {
+        parts = parts.of([&](int i) SHMFAST_LAMBDA {
+          return gathered(load(x + (k + i) * Tokens + v * kLanes), parts.v[i]);
+        });
+      }
+      Vec largest = parts.v[0];
+      for (int i = 1; i < kParts; ++i) largest = larger_magnitude(largest, parts.v[i]);
+      return size_of_parts(parts.v, largest);
     });
     store(out, size * Row::all(unit));
 

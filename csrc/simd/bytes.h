@@ -71,15 +71,15 @@ SHMFAST_INLINE Vec scaled_sums(Vec sums, Vec scales) {
 }
 
 // Compares magnitudes by their bits, so that a NaN is the largest and is not lost.
-SHMFAST_INLINE Vec larger_magnitude(Vec a, Vec b) {
+constexpr auto larger_magnitude = [](Vec a, Vec b) SHMFAST_LAMBDA {
   return (Vec)((Bits)a > (Bits)b ? (Bits)a : (Bits)b);
-}
+};
 
 #if defined(__AVX2__) && !defined(__AVX512F__) && !defined(SHMFAST_EMULATE_AVX512)
-// Lane i comes from x[i]: `within` joins the lanes of each half of a word, and `between` the
-// halves.
-template <class Within, class Between>
-SHMFAST_INLINE Vec reduce_each(const Vec* x, const Within& within, const Between& between) {
+// Lane i comes from x[i], whose lanes are to be bytes of words. `within` joins those in the same
+// half of a word, and then the larger half is taken.
+template <class Within>
+SHMFAST_INLINE Vec larger_half_of_each(const Vec* x, const Within& within) {
   const auto neighbours = [](const auto& join, Vec a, Vec b) SHMFAST_LAMBDA {
     return join(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd));
   };
@@ -87,13 +87,12 @@ SHMFAST_INLINE Vec reduce_each(const Vec* x, const Within& within, const Between
     const Vec a = neighbours(within, x[i], x[i + 1]), b = neighbours(within, x[i + 4], x[i + 5]);
     return within(_mm256_blend_ps(a, b, 0xf0), _mm256_permute2f128_ps(a, b, 0x21));
   };
-  return neighbours(between, halves(0), halves(2));
+  return neighbours(larger_magnitude, halves(0), halves(2));
 }
 
 // Lane i is the largest magnitude among the lanes of x[i].
 SHMFAST_INLINE Vec largest_of_each(const Vec* x) {
-  const auto join = [](Vec a, Vec b) SHMFAST_LAMBDA { return larger_magnitude(a, b); };
-  return reduce_each(x, join, join);
+  return larger_half_of_each(x, larger_magnitude);
 }
 #else
 template <int Count = kLanes>
@@ -120,17 +119,6 @@ SHMFAST_INLINE Vec largest_of_each(const Vec* x) {
   }
 }
 #endif
-
-// Lane i is the larger of x[i]'s sums over the halves of words. Only short sums need it.
-SHMFAST_INLINE Vec larger_half_of_each([[maybe_unused]] const Vec* x) {
-#if defined(SHMFAST_SHORT_SUMS)
-  return reduce_each(
-      x, [](Vec a, Vec b) SHMFAST_LAMBDA { return a + b; },
-      [](Vec a, Vec b) SHMFAST_LAMBDA { return larger_magnitude(a, b); });
-#else
-  return Vec{};
-#endif
-}
 
 // Adding 1.5 * 2^23 rounds to a whole number, and leaves that number in the low bits.
 constexpr float kRounder = 12582912.0f;

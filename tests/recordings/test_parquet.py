@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import shmfast
+from shmfast.recordings.formats.binary import parquet
+from shmfast.recordings.formats.text import csv_writer
 
 from format_helpers import START, full_recording
 
@@ -34,3 +38,22 @@ def test_parquet_that_another_program_has_cut():
     recording = shmfast.read("cut.parquet")
     assert (recording.start, recording.units) == (START + 100, full_recording().units)
     np.testing.assert_array_equal(recording.filled, full_recording().filled[2:])
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_file_of_many_batches_and_row_groups(monkeypatch, is_cut):
+    def through(name):
+        shmfast.write(full_recording(), name)
+        if is_cut:
+            table = pq.read_table(name)[2:]
+            counts = pa.array([None if n == 3 else n % 7 for n in range(len(table))])
+            pq.write_table(table.append_column("counts", counts), name, row_group_size=2)
+        recording = shmfast.read(name)
+        shmfast.write(recording, "out.csv")
+        return [path.read_text() for path in sorted(Path().glob("out*.csv"))]
+
+    whole = through("whole.parquet")
+    monkeypatch.setattr(parquet, "_rows_at_a_time", lambda _: 3)
+    monkeypatch.setattr(csv_writer, "_CHUNK_VALUES", 3)
+    assert through("parts.parquet") == whole
+    assert pq.ParquetFile("parts.parquet").num_row_groups > 1

@@ -6,7 +6,7 @@ installed, which takes longer than reading most files.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 # `of_texts` is called, since most are never needed as text.
 Cells = Any
 TEXT = pa.large_string()
+_CHECKED = 1 << 15  # values at a time
 
 
 def of_texts(texts: Sequence[str] | Cells) -> Cells:
@@ -36,16 +37,34 @@ def of_bytes(text: Any, offsets: npt.NDArray[np.integer]) -> Cells:
 
 def of_values(values: npt.NDArray[Any]) -> Cells:
     """Numbers with every digit, or times in ISO 8601 with as many decimals as they need."""
-    if values.dtype.kind == "M":
-        if np.isnat(values).any():
-            return of_texts(np.where(np.isnat(values), "", values.astype(str)).tolist())
-        units = ("s", "ms", "us")
-        unit = next((u for u in units if (values.astype(f"M8[{u}]") == values).all()), "ns")
-        text = to_arrow(values.astype(f"M8[{unit}]")).cast(TEXT)
-        return pc.binary_replace_slice(text, 10, 11, "T")
-    if values.dtype.kind == "f" and (np.abs(values) < 2**63).all() and not (values % 1).any():
-        values = values.astype(np.int64)
-    return to_arrow(values).cast(TEXT)
+    return printer(values)(slice(None))
+
+
+def printer(column: Sequence[str] | Cells) -> Callable[[slice], Cells]:
+    """Gives any rows of a column as `of_texts` would, so that it need never all be text."""
+    if not isinstance(column, np.ndarray) or column.dtype.kind not in "fiuM":
+        return of_texts(column).__getitem__  # type: ignore[no-any-return]
+    if column.dtype.kind == "M":
+        if np.isnat(column).any():
+            return printer(np.where(np.isnat(column), "", column.astype(str)).tolist())
+        units = ("M8[s]", "M8[ms]", "M8[us]")
+        unit = next((unit for unit in units if holds(unit, column)), "M8[ns]")
+        return lambda rows: pc.binary_replace_slice(
+            to_arrow(column[rows].astype(unit)).cast(TEXT), 10, 11, "T"
+        )
+    is_whole = column.dtype.kind == "f" and (np.abs(column) < 2**63).all() and holds("i8", column)
+    return lambda rows: to_arrow(column[rows].astype("i8" if is_whole else column.dtype)).cast(TEXT)
+
+
+def holds(dtype: str, values: npt.NDArray[Any]) -> bool:
+    """Whether they stay the same in that type."""
+    parts = (values[top : top + _CHECKED] for top in range(0, len(values), _CHECKED))
+    return all((part.astype(dtype) == part).all() for part in parts)
+
+
+def give_back_memory() -> None:
+    """Arrow keeps what it has freed, and NumPy cannot use that."""
+    pa.default_memory_pool().release_unused()
 
 
 def to_arrow(values: npt.NDArray[Any]) -> Any:

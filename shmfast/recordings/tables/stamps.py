@@ -104,15 +104,14 @@ def stamp_cells(clock: Clock, ticks: Ticks, like: str) -> Cells:
 
 def columns_with_time(recording: Contents) -> list[Column]:
     """What is written before the channels: the other columns, and times if those have none."""
-    others = [c._replace(cells=as_text(c, recording.utc)) for c in recording.other_columns]
-    start, rate = recording.start, recording.rate
+    others, start, rate = list(recording.other_columns), recording.start, recording.rate
     if start is None or rate is None or any(column.role == "time" for column in others):
         return others
     seconds = np.arange(len(recording.data)) / rate
     if isinstance(start, np.datetime64):
-        text = stamp_cells(Clock(seconds, 1.0, start, True, recording.utc), seconds, like="")
-        return [Column("time", "", text, "time"), *others]
-    return [Column("time", "s", cells.of_values((start + seconds).round(9)), "time"), *others]
+        times = start + np.rint(seconds * 1e6).astype("timedelta64[us]")
+        return [Column("time", "", times, "time"), *others]
+    return [Column("time", "s", (start + seconds).round(9), "time"), *others]
 
 
 def dated_clock(times: npt.NDArray[np.datetime64], utc: bool) -> Clock:
@@ -121,10 +120,20 @@ def dated_clock(times: npt.NDArray[np.datetime64], utc: bool) -> Clock:
 
 
 def as_text(column: Column, utc: bool) -> Cells:
-    text = cells.of_texts(column.cells)
-    is_dated = isinstance(column.cells, np.ndarray) and column.cells.dtype.kind == "M"
-    is_zoned = utc and is_dated and column.role == "time"
-    return cells.joined([text, cells.scalar("Z")], "") if is_zoned else text
+    return printer(column, utc)(slice(None))
+
+
+def printer(column: Column, utc: bool) -> Callable[[slice], Cells]:
+    """Gives any of its rows as text."""
+    text = cells.printer(column.cells)
+    if utc and is_dated(column):
+        return lambda rows: cells.joined([text(rows), cells.scalar("Z")], "")
+    return text
+
+
+def is_dated(column: Column) -> bool:
+    values = column.cells
+    return column.role == "time" and isinstance(values, np.ndarray) and values.dtype.kind == "M"
 
 
 def _iso_clock(stamps: Cells) -> Clock | None:

@@ -14,7 +14,7 @@ from shmfast.recordings.contents import Column, Contents
 from shmfast.recordings.formats.text.words import is_number
 from shmfast.recordings.tables import cells
 from shmfast.recordings.tables.cells import Cells
-from shmfast.recordings.tables.stamps import columns_with_time
+from shmfast.recordings.tables.stamps import as_text, columns_with_time, printer
 
 _CHUNK_VALUES = 1 << 15
 _NEEDS_CARE = r"""^[=+\-@\t]|[,"\r\n]"""
@@ -22,7 +22,7 @@ _NEEDS_CARE = r"""^[=+\-@\t]|[,"\r\n]"""
 
 def write(recording: Contents, path: Path) -> None:
     others, width = columns_with_time(recording), recording.data.shape[1]
-    texts = [_safe(cells.of_texts(column.cells)) for column in others]
+    printers = [printer(column, recording.utc) for column in others]
     # A named time column needs a row of names, even where the channels have none.
     has_names = recording.channels or any(column.name for column in others)
     with path.open("wb") as file:
@@ -35,10 +35,9 @@ def write(recording: Contents, path: Path) -> None:
             file.write(_line([*(column.unit for column in others), *recording.units]))
         step = max(1, _CHUNK_VALUES // width)
         for top in progress.each(range(0, len(recording.data), step)):
-            rows = _rows(recording.data[top : top + step])
-            if texts:
-                rows = cells.joined([*(text[top : top + step] for text in texts), rows], ",")
-            file.write(cells.all_bytes(rows))
+            rows = slice(top, top + step)
+            texts = [*(_safe(text(rows)) for text in printers), _rows(recording.data[rows])]
+            file.write(cells.all_bytes(cells.joined(texts, ",")))
 
 
 def _by_rows(recording: Contents, others: Sequence[Column], has_names: bool) -> Iterator[bytes]:
@@ -49,7 +48,9 @@ def _by_rows(recording: Contents, others: Sequence[Column], has_names: bool) -> 
         return [name, unit][: 1 + any(units)] if has_names else []
 
     for column in others:
-        yield _line([*labels(column.name, column.unit), *column.cells.to_pylist()])
+        yield _line(
+            [*labels(column.name, column.unit), *as_text(column, recording.utc).to_pylist()]
+        )
     for name, unit, values in zip(recording.names(), units, recording.data.T, strict=True):
         first = _line([*labels(name, unit), ""])[:-1]
         yield first + bytes(cells.all_bytes(_rows(values[None])))
@@ -101,8 +102,8 @@ def _cell(text: str) -> str:
 
 def _safe(texts: Cells) -> Cells:
     text = bytes(cells.all_bytes(texts))
-    starts = cells.first_bytes(texts)
-    if not any(mark in text for mark in b',"\r\n') and not np.isin(starts, list(b"=+-@\t")).any():
+    starts = cells.first_bytes(texts).tobytes()
+    if not any(mark in text for mark in b',"\r\n') and not any(m in starts for m in b"=+-@\t"):
         return texts
     return cells.of_texts([_cell(text) for text in texts.to_pylist()])
 

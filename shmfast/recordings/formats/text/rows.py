@@ -71,21 +71,28 @@ def read_table(
             yield partial(parse, text, raw, ends, line, is_last)
             line += len(ends)
 
-    blocks = list(in_turn(jobs(), _MOST_THREADS))
-    lines = np.concatenate([block.lines for block in blocks])
-    texts = {
-        column: pc.ascii_trim_whitespace(pa.concat_arrays([block.texts[n] for block in blocks]))
-        for n, column in enumerate(textual)
-    }
+    values, blocks = np.empty((0, len(numeric))), []
+    for block in in_turn(jobs(), _MOST_THREADS):
+        # It grows in place, so the samples are never held twice.
+        top = len(values)
+        values.resize((top + len(block.values), len(numeric)), refcheck=False)
+        values[top:] = block.values
+        trimmed = list(map(pc.ascii_trim_whitespace, block.texts))
+        blocks.append((block.lines, block.is_empty, *trimmed))
+    line_parts, empty_parts, *text_parts = zip(*blocks, strict=True)
+    lines, is_empty = np.concatenate(line_parts), np.concatenate(empty_parts)
+    texts = dict(zip(textual, map(pa.concat_arrays, text_parts), strict=True))
+    if len(blocks) > 1:
+        del blocks, text_parts
+        cells.give_back_memory()
     ticks = {column: _ticks(texts[column], lines, layout) for column in clocks}
     if layout.decimal == ",":
         texts |= {column: pc.replace_substring(texts[column], ",", ".") for column in clocks}
-    values = np.concatenate([block.values for block in blocks])
     units = [_bare(unit) for unit in layout.units or ()]
     table = Table(
         layout.names, units if any(units) else None, values, numeric, ticks, texts, Places(lines)
     )
-    return table, np.concatenate([block.is_empty for block in blocks])
+    return table, is_empty
 
 
 def _bare(unit: str) -> str:

@@ -12,8 +12,6 @@ namespace shmfast {
 // Means on each side of a block that shape the curve through it.
 constexpr size_t kMeansBeside = 3;
 
-inline size_t blocks_in(size_t rows, size_t length) { return (rows + length - 1) / length; }
-
 // (blocks, channels): of the measured samples, or NaN where those do not stand for the block's
 // middle.
 std::vector<double> block_means(const Signal& signal, int factor, Jobs& jobs);

@@ -14,6 +14,13 @@ constexpr double kLost = std::numeric_limits<double>::quiet_NaN();
 // Values that a stage takes at once, so that they stay in its cache.
 constexpr size_t kBlockValues = 1 << 14;
 
+inline size_t blocks_in(size_t rows, size_t length) { return (rows + length - 1) / length; }
+
+// Whether every channel of a row is lost.
+inline bool is_dark(const double* row, size_t channels) {
+  return std::all_of(row, row + channels, [](double x) { return x != x; });
+}
+
 // A view.
 struct Rows {
   const double* data;

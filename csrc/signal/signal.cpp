@@ -27,6 +27,12 @@ double Signal::at(size_t row, int channel) const {
   return std::isfinite(value) ? value : kLost;
 }
 
+size_t Signal::first_measured(int channel) const {
+  size_t row = 0;
+  while (row < rows_ && std::isnan(at(row, channel))) ++row;
+  return row;
+}
+
 void Signal::read(size_t first, size_t count, double* rows) const {
   const size_t width = channels(), size = count * width;
   if (is_single_) {

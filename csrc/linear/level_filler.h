@@ -1,0 +1,60 @@
+// Fills a signal with one level of a linear model.
+#pragma once
+
+#include <deque>
+
+#include "linear/baseline.h"
+#include "linear/model.h"
+#include "linear/pieces.h"
+#include "signal/filler.h"
+#include "signal/proportions.h"
+
+namespace shmfast {
+
+// The calling thread cuts the signal into hops, and takes their baselines out. Each is then solved
+// as a job of its own, with the margins that its losses need.
+class LevelFiller : public Filler {
+ public:
+  // `known` is the whole signal's baseline, or null.
+  LevelFiller(std::shared_ptr<const LinearLevel> level, double longest_gap,
+              std::shared_ptr<const Knots> known, Factors factors = {});
+
+  std::unique_ptr<Filler> fresh() const override;
+  void restart() override;
+  void preview(const Signal& signal) override;
+  void push(Rows block, Jobs& jobs, RowQueue& final) override;
+  void wait(Jobs& jobs, RowQueue& final) override { collect(0, jobs, final); }
+  void finish(Jobs& jobs, RowQueue& final) override;
+  void peek(Rows more, size_t count, RowQueue& filled) const override;
+
+ private:
+  // All that the next hop depends on.
+  struct State {
+    explicit State(const LinearLevel& level);
+    RowQueue rows;  // the `history` before the hop, without spikes, and then those that wait
+    size_t history = 0, position = 0;
+    Baseline baseline;
+    Proportions proportions;
+    size_t waiting() const { return rows.count() - history; }
+  };
+  struct Hop;
+  struct Workspace;
+
+  // For `count` of the waiting rows, after `skipped`. False if none of their samples is lost.
+  bool prepare(State& state, size_t skipped, size_t count, Hop& hop) const;
+  void start_hop(Jobs& jobs, RowQueue& final);
+  void collect(size_t most_left, Jobs& jobs, RowQueue& final);
+
+  std::shared_ptr<const LinearLevel> level_;
+  std::shared_ptr<const Knots> known_;
+  Factors factors_;
+  Blackouts blackouts_;
+  size_t hop_, ahead_;
+
+  State state_;
+  std::deque<std::pair<std::shared_ptr<Hop>, Jobs::Ticket>> running_;
+  std::vector<std::shared_ptr<Hop>> spare_;
+  std::shared_ptr<std::vector<Workspace>> workspaces_;  // one for each thread
+};
+
+}  // namespace shmfast

@@ -10,9 +10,16 @@ namespace shmfast {
 // One frequency of all channels: its real parts, and then its imaginary parts.
 constexpr int kFrequency = 2 * kWidth;
 
-struct Roots {
-  int count;
-  const float* table;  // (count, 2): the cosine and sine of -2 pi j / count
+// Splits each run of `length` points into `radix` shorter ones, or joins them.
+struct FftStage {
+  int radix, length;
+  // (length / radix, radix - 1, 2): the cosine and sine of -2 pi j n / length, for n from 1.
+  const float* twiddles;
+};
+
+struct FftPlan {
+  int length, stage_count;
+  FftStage stages[8];  // the longest runs first
 };
 
 struct OddDft {
@@ -20,11 +27,13 @@ struct OddDft {
   const float *cosine, *sine;  // length / 2 + 1 square, with spare rows to fill a matmul tile
 };
 
-// The radix of the first stage of an FFT of this length. Static, so that each instruction set keeps
-// its own copy.
-static constexpr int first_radix(int length) {
-  return length % 4 == 0 ? 4 : length % 2 == 0 ? 2 : length % 3 == 0 ? 3 : 5;
-}
+// The count of sensors is a power of two times an odd number. As the two share no factor, the
+// transform is one of each length with no twiddles between, if the rows come in the right order.
+struct SensorPlan {
+  FftPlan even;  // its length is the whole count
+  OddDft odd;
+  uint8_t rows[kMaxSensors];  // as (even, odd)
+};
 
 // Where the FFT along time leaves a frequency, and where it leaves the negative of it.
 struct BinPlaces {
@@ -33,8 +42,8 @@ struct BinPlaces {
 
 // For one window.
 struct FourierTables {
-  Roots time, sensors;
-  OddDft odd;                           // of the odd factor in sensors.count
+  FftPlan time;
+  SensorPlan sensors;
   BinPlaces bins[kMaxSamples / 2 + 1];  // a real signal's frequencies, in storage order
 };
 
@@ -44,7 +53,7 @@ constexpr int kSpareBins = 3;
 
 class WeightStore;
 
-// Whether the FFT along time can have this length.
+// Whether the FFT along time can have this length: it has no prime factor above 5.
 bool is_smooth(int length);
 
 FourierTables fourier_tables(int rows, int samples, WeightStore& store);

@@ -1,11 +1,10 @@
 // The stages of an FFT whose points are whole vectors, so that no butterfly needs a shuffle.
 //
-// A point is `Width` floats: its real parts, then its imaginary parts. Forward stages leave the
-// frequencies out of order, and the inverse ones, unscaled, expect them so.
+// A point is `Width` floats: its real parts, then its imaginary parts. Stages that split make a
+// forward transform, and leave the frequencies out of order. Stages that join undo them, unscaled.
 #pragma once
 
-#include "networks/tfgformer.h"
-#include "simd/pack.h"
+#include "networks/fourier_tables.h"
 #include "simd/prefetch.h"
 
 namespace shmfast::SHMFAST_TARGET {
@@ -21,172 +20,143 @@ struct Complex {
   SHMFAST_INLINE Complex plus_times(Complex z, float factor) const {
     return {fma(z.re, splat(factor), re), fma(z.im, splat(factor), im)};
   }
+  SHMFAST_INLINE Complex minus_times(Complex z, float factor) const {
+    return {fma(-z.re, splat(factor), re), fma(-z.im, splat(factor), im)};
+  }
+  SHMFAST_INLINE Complex turned(float cosine, float sine) const {
+    return {fma(re, splat(cosine), -(im * sine)), fma(im, splat(cosine), re * sine)};
+  }
+  // A forward DFT between two swaps is an inverse one, and in registers a swap is free.
+  template <bool Swap>
+  SHMFAST_INLINE Complex swapped_if() const {
+    return Swap ? Complex{im, re} : *this;
+  }
 };
 
 template <int Width>
 struct Points {
   float* data;
 
-  SHMFAST_INLINE Complex get(int offset) const {
+  SHMFAST_INLINE Complex get(ptrdiff_t offset) const {
     return {load(data + offset), load(data + offset + Width / 2)};
   }
-  SHMFAST_INLINE void operator()(int offset, Complex z) const {
+  SHMFAST_INLINE void put(ptrdiff_t offset, Complex z) const {
     store(data + offset, z.re);
     store(data + offset + Width / 2, z.im);
   }
-};
-
-// Held in registers, because the compiler must assume that any store could change the table.
-template <bool Conjugate>
-struct Twiddle {
-  Vec cosine, sine;
-
-  SHMFAST_INLINE Twiddle(Roots roots, int index)
-      : cosine(splat(roots.table[2 * index])), sine(splat(roots.table[2 * index + 1])) {}
-  SHMFAST_INLINE Complex operator()(Complex z) const {
-    if constexpr (Conjugate)
-      return {fma(z.re, cosine, z.im * sine), fma(z.im, cosine, -(z.re * sine))};
-    return {fma(z.re, cosine, -(z.im * sine)), fma(z.im, cosine, z.re * sine)};
+  // Hidden from the compiler, which would otherwise keep an offset for every vector on the stack.
+  SHMFAST_INLINE Points at(ptrdiff_t offset) const {
+    float* place = data + offset;
+    asm("" : "+r"(place));
+    return {place};
   }
+  SHMFAST_INLINE Points from(int point) const { return {data + point * Width}; }
 };
 
-struct NoTwiddle {
-  SHMFAST_INLINE Complex operator()(Complex z) const { return z; }
-};
-
-template <bool Inverse, int Width, class Turn, class Put>
-SHMFAST_INLINE void butterfly4(Points<Width> in, int first, int quarter, Turn turn1, Turn turn2,
-                               Turn turn3, const Put& put) {
-  SHMFAST_UNROLL
-  for (int lane = 0; lane < Width / 2; lane += kLanes) {
-    const int at = first + lane;
-    const Complex a = in.get(at), b = in.get(at + quarter), c = in.get(at + 2 * quarter),
-                  d = in.get(at + 3 * quarter);
-    if constexpr (Inverse) {
-      const Complex y2 = turn2(b), y1 = turn1(c), y3 = turn3(d);
-      put(at, (a + y2) + (y1 + y3));
-      put(at + 2 * quarter, (a + y2) - (y1 + y3));
-      put(at + quarter, (a - y2).plus_i(y1 - y3));
-      put(at + 3 * quarter, (a - y2).minus_i(y1 - y3));
-    } else {
-      put(at, (a + c) + (b + d));
-      put(at + quarter, turn2((a + c) - (b + d)));
-      put(at + 2 * quarter, turn1((a - c).minus_i(b - d)));
-      put(at + 3 * quarter, turn3((a - c).plus_i(b - d)));
-    }
-  }
-}
-
-struct Nothing {
-  SHMFAST_INLINE void operator()() const {}
-};
-
-// One radix-4 stage on each run of `length` among `count` points; put(offset, z) takes the results.
-// between() is called after each butterfly.
-template <bool Inverse, int Width, class Put, class Between>
-SHMFAST_INLINE void radix4(Roots roots, Points<Width> in, int count, int length, const Put& put,
-                           const Between& between) {
-  using Turn = Twiddle<Inverse>;
-  const int quarter = length / 4 * Width, turn = roots.count / length;
-  for (int run = 0; run < count * Width; run += length * Width) {
-    butterfly4<Inverse>(in, run, quarter, NoTwiddle{}, NoTwiddle{}, NoTwiddle{}, put);
-    between();
-    for (int j = 1; j < length / 4; ++j) {
-      butterfly4<Inverse>(in, run + j * Width, quarter, Turn(roots, j * turn),
-                          Turn(roots, 2 * j * turn), Turn(roots, 3 * j * turn), put);
-      between();
-    }
-  }
-}
-
-// The DFT of 2, 3 or 5 points, in place. The inverse one is unscaled.
-template <bool Inverse, int Radix>
-SHMFAST_INLINE void small_dft(Complex (&z)[Radix]) {
+// The forward DFT of get(0), get(1) and so on; put(k, z) takes the results. It calls each once, and
+// every get before any put, in the order that keeps the fewest values waiting.
+template <int Radix, class Get, class Put>
+SHMFAST_INLINE void small_dft(const Get& get, const Put& put) {
   // Frequencies k and -k share their sum of cosines and their sum of sines.
-  const auto set_pair = [&](int k, Complex cosines, Complex sines) SHMFAST_LAMBDA {
-    z[Inverse ? k : Radix - k] = cosines.plus_i(sines);
-    z[Inverse ? Radix - k : k] = cosines.minus_i(sines);
+  [[maybe_unused]] const auto put_pair = [&](int k, Complex cosines, Complex sines) SHMFAST_LAMBDA {
+    put(k, cosines.minus_i(sines));
+    put(Radix - k, cosines.plus_i(sines));
   };
-  const Complex first = z[0];
-  if constexpr (Radix == 2) {
-    z[0] = first + z[1], z[1] = first - z[1];
+  if constexpr (Radix == 1) {
+    put(0, get(0));
+  } else if constexpr (Radix == 2) {
+    const Complex a = get(0), b = get(1);
+    put(0, a + b);
+    put(1, a - b);
   } else if constexpr (Radix == 3) {
-    const Complex sum = z[1] + z[2];
-    z[0] = first + sum;
-    set_pair(1, first.plus_times(sum, -0.5f), (z[1] - z[2]).times(0.866025404f));
-  } else {
+    const Complex first = get(0), up = get(1), down = get(2), sum = up + down;
+    put(0, first + sum);
+    put_pair(1, first.plus_times(sum, -0.5f), (up - down).times(0.866025404f));
+  } else if constexpr (Radix == 4) {
+    const Complex a = get(0), c = get(2), even_sum = a + c, cosines = a - c;
+    const Complex b = get(1), d = get(3), odd_sum = b + d, sines = b - d;
+    put(0, even_sum + odd_sum);
+    put(2, even_sum - odd_sum);
+    put_pair(1, cosines, sines);
+  } else if constexpr (Radix == 5) {
     // Of one and of two fifths of a turn.
     constexpr float kCos1 = 0.309016994f, kCos2 = -0.809016994f;
     constexpr float kSin1 = 0.951056516f, kSin2 = 0.587785252f;
-    const Complex sum1 = z[1] + z[4], sum2 = z[2] + z[3], odd1 = z[1] - z[4], odd2 = z[2] - z[3];
-    z[0] = first + (sum1 + sum2);
-    set_pair(1, first.plus_times(sum1, kCos1).plus_times(sum2, kCos2),
+    const Complex z1 = get(1), z4 = get(4), sum1 = z1 + z4, odd1 = z1 - z4;
+    const Complex z2 = get(2), z3 = get(3), sum2 = z2 + z3, odd2 = z2 - z3, first = get(0);
+    put(0, first + (sum1 + sum2));
+    put_pair(1, first.plus_times(sum1, kCos1).plus_times(sum2, kCos2),
              odd1.times(kSin1).plus_times(odd2, kSin2));
-    set_pair(2, first.plus_times(sum1, kCos2).plus_times(sum2, kCos1),
-             odd1.times(kSin2).plus_times(odd2, -kSin1));
+    put_pair(2, first.plus_times(sum1, kCos2).plus_times(sum2, kCos1),
+             odd1.times(kSin2).minus_times(odd2, kSin1));
+  } else {
+    static_assert(Radix == 8);
+    constexpr float kRootHalf = 0.707106781f;
+    Complex even[4];
+    small_dft<4>([&](int n) SHMFAST_LAMBDA { return get(2 * n); },
+                 [&](int k, Complex z) SHMFAST_LAMBDA { even[k] = z; });
+    const auto join = [&](int k, Complex odd) SHMFAST_LAMBDA {
+      if (k == 0) {
+        put(0, even[0] + odd);
+        put(4, even[0] - odd);
+      } else if (k == 2) {
+        put_pair(2, even[2], odd);
+      } else {
+        const Complex turned = k == 1 ? odd.minus_i(odd) : odd.plus_i(odd);
+        put(k == 1 ? 1 : 7, even[k].plus_times(turned, kRootHalf));
+        put(k == 1 ? 5 : 3, even[k].minus_times(turned, kRootHalf));
+      }
+    };
+    small_dft<4>([&](int n) SHMFAST_LAMBDA { return get(2 * n + 1); }, join);
   }
 }
 
-// turn(n) gives the twiddle of point n.
-template <bool Inverse, int Radix, int Width, class Turn>
-SHMFAST_INLINE void small_butterfly(Points<Width> points, int first, int step, const Turn& turn) {
-  SHMFAST_UNROLL
-  for (int lane = 0; lane < Width / 2; lane += kLanes) {
-    const int at = first + lane;
-    Complex z[Radix];
-    SHMFAST_UNROLL
-    for (int n = 0; n < Radix; ++n) {
-      z[n] = points.get(at + n * step);
-      if (Inverse && n > 0) z[n] = turn(n)(z[n]);
+enum class Pass { kSplit, kJoin, kJoinAndAdd };
+
+// One stage on `count` points. `out` may be `in`. Without `Turns`, each run is one butterfly.
+// If there is anything `ahead`, it fetches as much of that as it transforms.
+template <Pass Does, int Radix, bool Turns, int Width>
+__attribute__((noinline)) void butterflies(const FftStage& stage, Points<Width> in,
+                                           Points<Width> out, int count, Ahead ahead = {}) {
+  constexpr bool kJoins = Does != Pass::kSplit;
+  const int in_run = Turns ? stage.length / Radix : 1;
+  const ptrdiff_t step = in_run * Width;
+  for (const float* const end = in.data + count * Width; in.data < end;) {
+    const float* twiddles = stage.twiddles;
+    const auto turn = [&](int n, Complex z) SHMFAST_LAMBDA {
+      return Turns && n > 0 ? z.turned(twiddles[2 * n - 2], twiddles[2 * n - 1]) : z;
+    };
+#pragma GCC unroll 1
+    for (int j = 0; j < in_run; ++j, twiddles += 2 * (Radix - 1)) {
+      if (ahead.floats > 0) ahead.fetch(Radix * Width);
+#pragma GCC unroll 1
+      for (int lane = 0; lane < Width / 2; lane += kLanes) {
+        small_dft<Radix>(
+            [&](int n) SHMFAST_LAMBDA {
+              const Complex z = in.at(n * step).get(0).template swapped_if<kJoins>();
+              return kJoins ? turn(n, z) : z;
+            },
+            [&](int k, Complex z) SHMFAST_LAMBDA {
+              z = kJoins ? z.swapped_if<true>() : turn(k, z);
+              const auto to = out.at(k * step);
+              to.put(0, Does == Pass::kJoinAndAdd ? to.get(0) + z : z);
+            });
+        in.data += kLanes, out.data += kLanes;
+      }
+      in.data += Width / 2, out.data += Width / 2;
     }
-    small_dft<Inverse>(z);
-    SHMFAST_UNROLL
-    for (int n = 0; n < Radix; ++n) points(at + n * step, Inverse || n == 0 ? z[n] : turn(n)(z[n]));
+    in.data += (Radix - 1) * step, out.data += (Radix - 1) * step;
   }
 }
 
-// One stage of radix 2, 3 or 5 on each run of `length` among `count` points, in place.
-template <bool Inverse, int Radix, int Width>
-void small_radix(Roots roots, Points<Width> points, int count, int length) {
-  const int step = length / Radix * Width, turn = roots.count / length;
-  for (int run = 0; run < count * Width; run += length * Width) {
-    small_butterfly<Inverse, Radix>(points, run, step,
-                                    [](int) SHMFAST_LAMBDA { return NoTwiddle{}; });
-    for (int j = 1; j < length / Radix; ++j) {
-      small_butterfly<Inverse, Radix>(points, run + j * Width, step, [&](int n) SHMFAST_LAMBDA {
-        return Twiddle<Inverse>(roots, n * j * turn);
-      });
-    }
-  }
-}
-
-// kEven leaves runs of the length's odd factor to be transformed: after the stages, or before them
-// in an inverse. kAll needs a length with no prime factor above 5.
-enum class Factors { kEven, kAll };
-
-// The stages for those factors on each run of `length` among `count` points, in place.
-template <bool Inverse, Factors Which, int Width, class Between = Nothing>
-void fft_stages(Roots roots, Points<Width> points, int count, int length, Between&& between = {}) {
-  if (Which == Factors::kEven ? length % 2 : length == 1) return;
-  // Depth first: each part is finished while it is still in the cache.
-  constexpr int kInL1 = 4096 / Width;  // 16 KB
-  const int radix = first_radix(length), part = larger(1, kInL1 / length) * length;
-  for (int first = 0; first < count; first += part) {
-    const Points<Width> at{points.data + first * Width};
-    const int in_part = smaller(part, count - first);
-    if (Inverse) fft_stages<Inverse, Which>(roots, at, in_part, length / radix, between);
-    if (radix == 4) {
-      auto in_registers = between;
-      radix4<Inverse>(roots, at, in_part, length, at, [&]() SHMFAST_LAMBDA { in_registers(); });
-      between = in_registers;
-    }
-    if (radix == 2) small_radix<Inverse, 2>(roots, at, in_part, length);
-    if constexpr (Which == Factors::kAll) {
-      if (radix == 3) small_radix<Inverse, 3>(roots, at, in_part, length);
-      if (radix == 5) small_radix<Inverse, 5>(roots, at, in_part, length);
-    }
-    if (!Inverse) fft_stages<Inverse, Which>(roots, at, in_part, length / radix, between);
-  }
+// Calls body(Constant<value>), if the value is among those listed.
+template <int N>
+struct Constant {
+  static constexpr int kValue = N;
+};
+template <int... Values, class Body>
+SHMFAST_INLINE bool with_constant(int value, const Body& body) {
+  return (... || (value == Values && (body(Constant<Values>{}), true)));
 }
 
 }  // namespace shmfast::SHMFAST_TARGET

@@ -26,44 +26,6 @@ struct SpectralScratch {
 };
 static_assert(sizeof(SpectralScratch) <= kScratchFloats * sizeof(float));
 
-// One time bin of one window, down the rows of the spectrum. Channels c and c + 16 share a complex
-// signal there, whose bins at a frequency and at its negative together hold both.
-struct TimeBin {
-  static constexpr int kTwin = kWidth / 2;
-  Samples positive, negative;
-  int rows, pitch;
-
-  SHMFAST_INLINE void prefetch_row(int row) const {
-    prefetch(positive.data, row * pitch, kWidth);
-    prefetch(negative.data, row * pitch, kWidth);
-  }
-  template <class Body>
-  SHMFAST_INLINE void for_each(const Body& body) const {
-    for (int row = 0; row < rows; ++row) {
-      SHMFAST_UNROLL
-      for (int lane = 0; lane < kTwin; lane += kLanes)
-        body(row * pitch + lane, row * kFrequency + lane);
-    }
-  }
-  // Separates the two real signals' spectra, doubled.
-  SHMFAST_INLINE void get(Frequencies out) const {
-    for_each([&](int here, int there) SHMFAST_LAMBDA {
-      const Complex p = positive.get(here), n = negative.get(here);
-      out(there, {p.re + n.re, p.im - n.im});
-      out(there + kTwin, {p.im + n.im, n.re - p.re});
-    });
-  }
-  // Joins them again. A real signal has no imaginary part at zero or Nyquist, so that is dropped.
-  SHMFAST_INLINE void put(Frequencies in) const {
-    for_each([&](int here, int there) SHMFAST_LAMBDA {
-      const Complex a = in.get(there), b = in.get(there + kTwin);
-      if (positive.data == negative.data) return positive(here, {a.re, b.re});
-      positive(here, a.plus_i(b));
-      negative(here, {a.re + b.im, b.re - a.im});
-    });
-  }
-};
-
 // The windows along one axis of a map. Where they do not divide it, one more lies flush with its
 // end, and gives only the places that no whole window covers.
 struct Windowing {
@@ -81,12 +43,9 @@ struct Spectrum {
   SHMFAST_INLINE TimeBin bin(const FourierTables& tables, int index) const {
     const int window = index / bins_in_window;
     const BinPlaces places = tables.bins[index % bins_in_window];
-    float* corner = data + window / windows_in_row * tables.sensors.count * pitch +
-                    window % windows_in_row * tables.time.count * kWidth;
-    return {{corner + places.positive * kWidth},
-            {corner + places.negative * kWidth},
-            tables.sensors.count,
-            pitch};
+    float* corner = data + window / windows_in_row * tables.sensors.even.length * pitch +
+                    window % windows_in_row * tables.time.length * kWidth;
+    return {{corner + places.positive * kWidth}, {corner + places.negative * kWidth}, pitch};
   }
 };
 
@@ -94,13 +53,11 @@ inline void gate_bins(const FourierTables& tables, const SpectralWeights& weight
                       const float* skip, const Spectrum& spectrum, int first, int count,
                       ThreadState& thread) {
   auto& scratch = *reinterpret_cast<SpectralScratch*>(thread.scratch);
-  const int rows = tables.sensors.count, total = count * rows;
-  const auto frequencies = [&](int row) {
-    return Frequencies{scratch.frequencies + row * kFrequency};
-  };
+  const int rows = tables.sensors.even.length, total = count * rows;
+  const Frequencies frequencies{scratch.frequencies};
+  const auto bin = [&](int i) { return spectrum.bin(tables, first + i); };
   OpTimer timer(thread, Op::kSensorDft);
-  for (int i = 0; i < count; ++i) spectrum.bin(tables, first + i).get(frequencies(i * rows));
-  sensor_fft<false>(tables, frequencies(0), total, scratch.odd_stage);
+  sensor_fft<false>(tables.sensors, count, bin, frequencies, scratch.odd_stage);
 
   timer.switch_to(Op::kSpectralMlp);
   TimeBin upcoming{};
@@ -112,20 +69,19 @@ inline void gate_bins(const FourierTables& tables, const SpectralWeights& weight
       upcoming.prefetch_row(next_row);
       if (++next_row == rows) next_row = 0, ++next_bin;
     }
-    mix_channels(weights, skip, mixed, frequencies(row).data, scratch.mix);
+    mix_channels(weights, skip, mixed, frequencies.from(row).data, scratch.mix);
   }
 
   timer.switch_to(Op::kSensorDft);
-  sensor_fft<true>(tables, frequencies(0), total, scratch.odd_stage);
-  for (int i = 0; i < count; ++i) spectrum.bin(tables, first + i).put(frequencies(i * rows));
+  sensor_fft<true>(tables.sensors, count, bin, frequencies, scratch.odd_stage);
 }
 
 // g += global_skip * f + FM(f), and then f += local_skip * g + FM(g). `wide` has room for the
 // spectrum.
 inline void add_spectral_gates(const Team& team, const FourierTables& tables,
                                const SpectralWeights& weights, Map f, Map g, float* wide) {
-  const int samples = tables.time.count, bins_in_window = samples / 2 + 1;
-  const Windowing down{f.rows, tables.sensors.count}, along{f.columns, samples};
+  const int samples = tables.time.length, bins_in_window = samples / 2 + 1;
+  const Windowing down{f.rows, tables.sensors.even.length}, along{f.columns, samples};
   const int bins = down.count * along.count * bins_in_window;
   const Spectrum spectrum{wide, along.count, bins_in_window, bins,
                           (along.count * samples + kSpareBins) * kWidth};
@@ -145,7 +101,7 @@ inline void add_spectral_gates(const Team& team, const FourierTables& tables,
             const Samples x{map.at(span.row, column)}, bins{wide + start};
             const int fetched = count <= kLongestFetched ? count : 0;
             NextWindow next{map.ahead(span.row, column + count, fetched),
-                            {wide, start + count * kWidth}};
+                            {wide, start + count * kWidth, fetched * kWidth}};
             if (inverse) add_inverse_time_fft(tables.time, bins, count, shared, x, next);
             if (!forward) return;
             time_fft(tables.time, x, count, bins, next);
@@ -161,7 +117,7 @@ inline void add_spectral_gates(const Team& team, const FourierTables& tables,
         });
   };
   const auto gate = [&](const float* skip) {
-    const int together = larger(1, kGathered / tables.sensors.count);
+    const int together = larger(1, kGathered / tables.sensors.even.length);
     team.for_each(divide_up(bins, together), [&](int task, ThreadState& thread) {
       const int first = task * together;
       gate_bins(tables, weights, skip, spectrum, first, smaller(together, bins - first), thread);

@@ -5,46 +5,62 @@
 #pragma once
 
 #include "ops/butterflies.h"
-#include "ops/operands.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
 using Samples = Points<kWidth>;
 
-// The next window's samples and bins. The stages that run in cache fetch them, a point at a time.
+// The next window's samples and bins, which the last two stages fetch.
 struct NextWindow {
   Ahead samples, bins;
-
-  SHMFAST_INLINE void operator()() {
-    if (samples.floats > 0) samples.fetch(kWidth), bins.fetch(kWidth);
-  }
 };
 
-// Transforms each window among `count` samples of one row.
-inline void time_fft(Roots roots, Samples samples, int count, Samples bins, NextWindow& next) {
-  int length = roots.count;
-  if (length % 4 == 0) {  // the first stage makes the copy
-    radix4<false>(roots, samples, count, length, bins, Nothing{});
-    length /= 4;
-  } else {
-    std::memcpy(bins.data, samples.data, count * kWidth * sizeof(float));
+template <Pass Does>
+void time_stage(const FftStage& stage, Samples in, Samples out, int count, Ahead ahead = {}) {
+  with_constant<8, 4, 2, 3, 5>(stage.radix, [&](auto radix) {
+    constexpr int kRadix = decltype(radix)::kValue;
+    if constexpr (Does != Pass::kJoinAndAdd && kRadix != 2) {
+      if (stage.length == kRadix)
+        return butterflies<Does, kRadix, false>(stage, in, out, count, ahead);
+    }
+    butterflies<Does, kRadix, true>(stage, in, out, count, ahead);
+  });
+}
+
+// The stages from `first` on, in place. Depth first: each part is finished while it is in the
+// cache.
+template <Pass Does>
+__attribute__((noinline)) void later_stages(const FftPlan& plan, int first, Samples bins, int count,
+                                            NextWindow& next) {
+  if (first == plan.stage_count) return;
+  constexpr int kInL1 = 4096 / kWidth;  // 16 KB
+  const FftStage& stage = plan.stages[first];
+  const int part = larger(1, kInL1 / stage.length) * stage.length, left = plan.stage_count - first;
+  for (int done = 0; done < count; done += part) {
+    const Samples at = bins.from(done);
+    const int in_part = smaller(part, count - done);
+    const Ahead ahead =
+        left > 2 ? Ahead{} : (left == 2 ? next.samples : next.bins).take(in_part * kWidth);
+    if (Does == Pass::kJoin) later_stages<Does>(plan, first + 1, at, in_part, next);
+    time_stage<Does>(stage, at, at, in_part, ahead);
+    if (Does == Pass::kSplit) later_stages<Does>(plan, first + 1, at, in_part, next);
   }
-  fft_stages<false, Factors::kAll>(roots, bins, count, length, next);
+}
+
+// Transforms each window among `count` samples of one row.
+inline void time_fft(const FftPlan& plan, Samples samples, int count, Samples bins,
+                     NextWindow& next) {
+  time_stage<Pass::kSplit>(plan.stages[0], samples, bins, count);
+  later_stages<Pass::kSplit>(plan, 1, bins, count, next);
 }
 
 // Adds all but the first `dropped` samples to `sum`. Unscaled; it overwrites `bins`.
-inline void add_inverse_time_fft(Roots roots, Samples bins, int count, int dropped, Samples sum,
-                                 NextWindow& next) {
-  const bool last_stage_adds = roots.count % 4 == 0 && dropped == 0;
-  fft_stages<true, Factors::kAll>(roots, bins, count, roots.count / (last_stage_adds ? 4 : 1),
-                                  next);
-  if (last_stage_adds) {
-    radix4<true>(
-        roots, bins, count, roots.count,
-        [=](int at, Complex z) SHMFAST_LAMBDA { sum(at, sum.get(at) + z); }, Nothing{});
-  } else {
-    copy<kWidth>(count - dropped, From{bins.data + dropped * kWidth, kWidth},
-                 AddInto{sum.data + dropped * kWidth, kWidth});
+inline void add_inverse_time_fft(const FftPlan& plan, Samples bins, int count, int dropped,
+                                 Samples sum, NextWindow& next) {
+  later_stages<Pass::kJoin>(plan, dropped ? 0 : 1, bins, count, next);
+  if (!dropped) return time_stage<Pass::kJoinAndAdd>(plan.stages[0], bins, sum, count);
+  for (int i = dropped * kWidth; i < count * kWidth; i += kLanes) {
+    store(sum.data + i, load(sum.data + i) + load(bins.data + i));
   }
 }
 

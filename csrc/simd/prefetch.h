@@ -25,6 +25,12 @@ struct Ahead {
   SHMFAST_INLINE int share(int parts) const {
     return round_up(divide_up(floats, parts), kLineFloats);
   }
+  // Hands over the first `count` floats, or what is left, for another to fetch.
+  SHMFAST_INLINE Ahead take(int count) {
+    const Ahead taken{base, offset, smaller(count, floats)};
+    offset += count, floats -= count;
+    return taken;
+  }
   SHMFAST_INLINE void fetch(int count) {
     prefetch(base, offset, count);
     offset += count, floats -= count;

@@ -15,12 +15,13 @@ std::vector<ChannelDropouts> channels_of(const ChannelStatistics& usual) {
 }
 
 Suspects::Scan dropout_scan(const std::vector<ChannelDropouts>& channels) {
-  std::vector<double> reach;
-  for (const auto& channel : channels)
-    reach.push_back(channel.usual().is_far_from_zero() ? 0 : kFar);
-  return [reach](const ScreeningKernels& kernels, Rows rows, double* memory, uint64_t* words) {
+  std::vector<double> streaks;
+  for (const ChannelDropouts& channel : channels) {
+    streaks.push_back(channel.usual().is_far_from_zero() ? 0 : kEnough - 1);
+  }
+  return [streaks](const ScreeningKernels& kernels, Rows rows, double* memory, uint64_t* words) {
     uint64_t* large = words + rows.channels;
-    kernels.scan_for_dropouts(rows.data, rows.count, rows.channels, reach.data(), kLeastMarker,
+    kernels.scan_for_dropouts(rows.data, rows.count, rows.channels, streaks.data(), kLeastMarker,
                               memory, words, large);
     for (int c = 0; c < rows.channels; ++c) {
       if (large[c]) words[c] |= markers_among(rows.data + c, rows.channels, large[c]);

@@ -15,36 +15,43 @@ struct WideLanes {
 // N channels side by side, which go down the rows with their memory in registers.
 template <int N>
 struct Group {
-  using Values = typename WideLanes<N>::Values;
-  using Words = typename WideLanes<N>::Words;
+  // A lone channel fills two lanes, since a vector of one would be compiled with branches.
+  using Values = typename WideLanes<larger(N, 2)>::Values;
+  using Words = typename WideLanes<larger(N, 2)>::Words;
 
   static SHMFAST_INLINE Values at(const double* from) {
+    if constexpr (N == 1) return Values{*from, *from};
     Values x;
-    memcpy(&x, from, sizeof x);
+    memcpy(&x, from, 8 * N);
     return x;
+  }
+  template <class Vector>
+  static SHMFAST_INLINE void put(void* to, Vector x) {
+    memcpy(to, &x, 8 * N);
   }
   static SHMFAST_INLINE Values size(Values x) { return (Values)((Words)x & (~uint64_t{0} >> 1)); }
   static SHMFAST_INLINE Values most(Values a, Values b) { return a > b ? a : b; }
 
   static SHMFAST_INLINE void dropouts(const double* rows, int count, int channels,
-                                      const double* reaches, double least, double* memory,
+                                      const double* streaks, double least, double* memory,
                                       uint64_t* suspects, uint64_t* large) {
-    const Values reach = at(reaches);
+    const Values needed = at(streaks);
     Values last = at(memory), earlier = at(memory + channels);
-    Words thirds{}, zeros{}, sizes{}, bit = Words{} + 1;
+    Values level = at(memory + 2 * channels), streak = at(memory + 3 * channels);
+    Words thirds{}, others{}, sizes{}, bit = Words{} + 1;
     for (int row = 0; row < count; ++row, rows += channels, bit += bit) {
       const Values x = at(rows);
-      const auto measured = x == x;
-      const auto clear = (size(last) <= reach * size(last - earlier)) & (last * earlier != 0);
+      const auto measured = x == x, is_level = size(x) > 0;
       thirds |= (Words)((x == last) & (x == earlier)) & bit;
-      zeros |= (Words)(((x == 0) & ~clear) | (measured & (earlier != earlier))) & bit;
+      others |= (Words)(((x == 0) & ~(streak < needed)) | (measured & (earlier != earlier))) & bit;
       sizes |= (Words)(size(x) >= least) & bit;
       earlier = measured ? last : earlier, last = measured ? x : last;
+      const Values longer = (Values)((Words)(streak + 1) & ~(Words)(8 * size(x - level) > size(x)));
+      streak = is_level ? longer : streak, level = is_level ? x : level;
     }
-    const Words marked = (zeros & ~thirds) | (thirds & ~(thirds << 1));
-    sizes &= ~thirds;
-    memcpy(memory, &last, sizeof last), memcpy(memory + channels, &earlier, sizeof last);
-    memcpy(suspects, &marked, sizeof marked), memcpy(large, &sizes, sizeof sizes);
+    put(memory, last), put(memory + channels, earlier);
+    put(memory + 2 * channels, level), put(memory + 3 * channels, streak);
+    put(suspects, (others & ~thirds) | (thirds & ~(thirds << 1))), put(large, sizes & ~thirds);
   }
 
   static SHMFAST_INLINE void jumps(const double* rows, int count, int channels, double times,
@@ -64,8 +71,8 @@ struct Group {
       kept[1] = measured ? step : kept[1], kept[0] = measured ? x : kept[0];
     }
     SHMFAST_UNROLL
-    for (int i = 0; i < kScanMemory; ++i) memcpy(memory + i * channels, &kept[i], sizeof(Values));
-    memcpy(suspects, &marked, sizeof marked);
+    for (int i = 0; i < kScanMemory; ++i) put(memory + i * channels, kept[i]);
+    put(suspects, marked);
   }
 };
 
@@ -76,10 +83,10 @@ SHMFAST_INLINE void in_groups(int first, int channels, const Body& body) {
   if constexpr (N > 1) in_groups<N / 2>(first, channels, body);
 }
 
-void scan_for_dropouts(const double* rows, int count, int channels, const double* reach,
+void scan_for_dropouts(const double* rows, int count, int channels, const double* streaks,
                        double least, double* memory, uint64_t* suspects, uint64_t* large) {
   in_groups(0, channels, [&](auto group, int c) SHMFAST_LAMBDA {
-    group.dropouts(rows + c, count, channels, reach + c, least, memory + c, suspects + c,
+    group.dropouts(rows + c, count, channels, streaks + c, least, memory + c, suspects + c,
                    large + c);
   });
 }

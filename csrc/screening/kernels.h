@@ -10,10 +10,10 @@ namespace shmfast {
 constexpr int kScanRows = 64, kScanMemory = 6;
 
 struct ScreeningKernels {
-  // Marks a sample in each run of three equal ones, zeros that may follow an offset, and the first
-  // two samples. `large` marks the others whose size is at least `least`. A zero is cleared if the
-  // sample before it is within `reach` times its own step of zero.
-  void (*scan_for_dropouts)(const double* rows, int count, int channels, const double* reach,
+  // Marks the first two samples, one in each run of three equal ones, and each zero that follows
+  // the channel's `streaks` steps of under an eighth between samples other than zero. `large` marks
+  // the samples whose size is at least `least`.
+  void (*scan_for_dropouts)(const double* rows, int count, int channels, const double* streaks,
                             double least, double* memory, uint64_t* suspects, uint64_t* large);
   // Marks each sample whose step is over `times` the two before, and twice the three before those.
   void (*scan_for_jumps)(const double* rows, int count, int channels, double times, double* memory,

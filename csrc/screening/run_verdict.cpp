@@ -47,15 +47,20 @@ class Past {
 
   // Returns how many of that number there are.
   size_t read(size_t wanted) {
-    while (count_ < wanted && row_ > top_) {
-      if (left_ && dropouts_[left_ - 1].stop >= row_) {
-        row_ = std::min(row_, dropouts_[--left_].start);
-      } else if (const double x = column_[--row_]; x == x) {
-        repeats_ = count_ && x == values_[count_ - 1] ? repeats_ + 1 : 0;
-        values_[count_] = x, count_ += repeats_ < kEnough;
+    const Column column = column_;
+    size_t row = row_, count = count_, repeats = repeats_;
+    while (count < wanted && row > top_) {
+      const size_t top = left_ ? std::max(top_, dropouts_[left_ - 1].stop) : top_;
+      if (top >= row) row = std::min(row, dropouts_[--left_].start);
+      for (double last = count ? values_[count - 1] : kLost; count < wanted && row > top;) {
+        const double x = column[--row];
+        if (std::isnan(x)) continue;
+        repeats = (repeats + 1) * (x == last);
+        values_[count] = last = x, count += repeats < kEnough;
       }
     }
-    return std::min(count_, wanted);
+    row_ = row, count_ = count, repeats_ = repeats;
+    return std::min(count, wanted);
   }
   double operator[](size_t i) const { return values_[i]; }
 
@@ -66,13 +71,14 @@ class Past {
   Steps steps(size_t wanted) {
     const size_t count = read(wanted + 1) - 1;
     Steps found{0, 0, INFINITY, 0};
+    size_t repeats = 0;
     for (size_t i = 0; i < count; ++i) {
       const double step = std::abs(values_[i] - values_[i + 1]);
-      found.mean += step, found.repeats += step == 0;
+      found.mean += step, repeats += !(step > 0);
       found.largest = std::max(found.largest, step);
       found.smallest = std::min(found.smallest, step > 0 ? step : INFINITY);
     }
-    found.mean /= count, found.repeats /= count;
+    found.mean /= count, found.repeats = double(repeats) / count;
     return found;
   }
 
@@ -168,31 +174,52 @@ Verdict by_statistics(const Run& run, const Ahead& ahead, const Usual& usual) {
   return {others_vibrate(run.column, run.row, ahead.stop) ? Lost::kAll : Lost::kNone, false};
 }
 
-// For a run of this length. More is lost with a longer one, and if the channel resumes.
-Lost by_movement(double value, size_t length, bool resumes, Past& past) {
+// Whether a run is too long for a channel that repeats a sample with this chance.
+bool is_unlikely(double value, size_t length, double chance) {
+  const size_t repeats = length - (value != 0);
+  return repeats && repeats * -std::log(chance) >= kLogOdds;
+}
+
+// Clears most runs of a coarse channel, as `by_movement` would, by its last few samples.
+bool is_ordinary(double value, size_t length, Past& past) {
+  const Past::Steps lately = past.steps(2 * kEnough);
+  if (lately.repeats > kSlow && !is_marker(value)) return true;
+  return std::abs(value - past[0]) <= kFar * lately.largest &&
+         !is_unlikely(value, length, lately.repeats);
+}
+
+// For a run of this length, by that many samples before it.
+Lost by_samples(double value, size_t length, bool resumes, Past& past, size_t samples) {
   const double jump = std::abs(value - past[0]);
   const auto [low, high] = past.range(kRecent);
   const bool far = jump > kFar * (high - low) && resumes;
   if (far && is_marker(value)) return Lost::kAll;
-  const double lately = past.steps(2 * kEnough).repeats;
-  if (lately > kSlow) return Lost::kNone;
-  const Past::Steps steps = past.steps(kRunHistory);
-  const double repeats = std::max(steps.repeats, lately);
-  if (repeats > kSlow) return Lost::kNone;
+  const Past::Steps steps = past.steps(samples);
+  const double repeats = std::max(steps.repeats, past.steps(2 * kEnough).repeats);
+  const bool is_all = samples == kRunHistory;
+  if (repeats > (is_all ? kSlow : 0)) return Lost::kNone;
   if (far && (value == 0 || (repeats <= kLively && length >= kEnough))) return Lost::kAll;
 
   // Where a channel moves by little more than its resolution, as at a smooth peak, it may stay.
   const double pace = std::max(std::min(steps.mean, past.steps(kEnough).mean), steps.smallest);
-  const double chance = std::max(repeats, 0.8 * steps.smallest / pace);
-  if (!((length - (value != 0)) * -std::log(chance) >= kLogOdds)) return Lost::kNone;
+  if (!is_unlikely(value, length, std::max(repeats, 0.8 * steps.smallest / pace))) {
+    return Lost::kNone;
+  }
   const bool abrupt = jump > kAbrupt * past.steps(kRecent).largest;
-  if (const auto [least, most] = past.range(kRunHistory); value <= least || value >= most) {
+  if (const auto [least, most] = past.range(samples); value <= least || value >= most) {
     // A clipped peak lasts about as long as the channel's other swings.
-    if (!(abrupt ? resumes : length > 3 * past.longest_swing() && !past.has(value))) {
+    if (!is_all || !(abrupt ? resumes : length > 3 * past.longest_swing() && !past.has(value))) {
       return Lost::kNone;
     }
   }
   return value == 0 || abrupt || is_marker(value) ? Lost::kAll : Lost::kRepeats;
+}
+
+// More is lost with a longer run, and if the channel resumes. Where the channel never repeats
+// itself, a short look back settles most dropouts.
+Lost by_movement(double value, size_t length, bool resumes, Past& past) {
+  const Lost lost = by_samples(value, length, resumes, past, 2 * kRecent);
+  return lost ? lost : by_samples(value, length, resumes, past, kRunHistory);
 }
 
 }  // namespace
@@ -213,6 +240,7 @@ Verdict judge_run(const Run& run, const Usual& usual, const std::vector<Dropout>
       jump <= kAbrupt * past.steps(kEnough - 1).largest) {
     return {Lost::kRepeats, true};
   }
+  if (has_past && is_ordinary(value, ahead.longest, past)) return {Lost::kNone, false};
   const size_t shortest = is_odd ? 1 : shortest_notable(run);
   if (ahead.longest < shortest) return {Lost::kNone, false};
   if (!has_past) {

@@ -7,6 +7,7 @@ namespace shmfast {
 
 void bind_engines(py::module_&);
 void bind_screening(py::module_&);
+void bind_diagnosis(py::module_&);
 void bind_linear(py::module_&);
 void bind_windows(py::module_&);
 void bind_check(py::module_&);
@@ -50,6 +51,7 @@ PYBIND11_MODULE(_native, module) {
 
   bind_engines(module);
   bind_screening(module);
+  bind_diagnosis(module);
   bind_linear(module);
   bind_windows(module);
   bind_check(module);

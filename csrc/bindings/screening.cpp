@@ -2,7 +2,6 @@
 #include "screening/dropouts.h"
 #include "screening/markers.h"
 #include "screening/without_jumps.h"
-#include "signal/hat_preparation.h"
 
 namespace shmfast {
 namespace {
@@ -74,21 +73,6 @@ Array<double> rows_from(const DropoutFinder& finder, const Call& call) {
   return array_of(judged.rows());
 }
 
-Array<float> prepare(const Array<double>& channels, double rate) {
-  require(channels.ndim() == 2);
-  const size_t count = channels.shape(0), samples = channels.shape(1);
-  const size_t length = prepared_length(samples, rate);
-  Array<float> prepared({count, length});
-  float* out = prepared.mutable_data();
-  {
-    const py::gil_scoped_release released;
-    for (size_t c = 0; c < count; ++c) {
-      prepare_for_hat(channels.data() + c * samples, samples, rate, out + c * length);
-    }
-  }
-  return prepared;
-}
-
 }  // namespace
 
 void bind_screening(py::module_& module) {
@@ -121,8 +105,6 @@ void bind_screening(py::module_& module) {
       .def(py::init<std::shared_ptr<Filler>, bool>(), "inner"_a.none(false), "remembers"_a = false)
       .def_property_readonly("found",
                              [](const WithoutJumps& self) { return tuples_of(self.found()); });
-
-  module.def("prepare_for_hat", prepare);
 }
 
 }  // namespace shmfast

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "networks/sizes.h"
+#include "signal/sum_of.h"
 
 namespace shmfast {
 namespace {
 
-constexpr double kPreparedRate = 10;
 // The low-pass is a Kaiser-windowed sinc, reaching kReach prepared samples to each side.
 constexpr int kReach = 10;
 constexpr double kKaiserBeta = 5;
@@ -51,8 +51,9 @@ std::vector<double> centred(const double* samples, size_t count, size_t margin) 
   for (const double* sample = first; sample < samples + count; ++sample) {
     if (finite(*sample)) sum += *sample - *first, ++measured;
   }
+  const double mean = sum / measured;
   for (size_t i = 0; i < count; ++i) {
-    if (finite(samples[i])) result[margin + i] = samples[i] - *first - sum / measured;
+    if (finite(samples[i])) result[margin + i] = samples[i] - *first - mean;
   }
   return result;
 }
@@ -60,28 +61,36 @@ std::vector<double> centred(const double* samples, size_t count, size_t margin) 
 }  // namespace
 
 size_t prepared_length(size_t count, double rate) {
-  if (!(rate >= kPreparedRate && rate <= 1e6)) {
+  if (!(rate >= kHatRate && rate <= 1e6)) {
     throw std::invalid_argument("HAT needs a sample rate from 10 Hz to 1 MHz");
   }
-  return static_cast<size_t>(std::ceil(count * kPreparedRate / rate)) / kSegment * kSegment;
+  return static_cast<size_t>(std::ceil(count * kHatRate / rate)) / kSegment * kSegment;
 }
 
 void prepare_for_hat(const double* samples, size_t count, double rate, float* prepared) {
   std::vector<double> filtered(prepared_length(count, rate));
   if (filtered.empty()) return;
-  const double step = rate / kPreparedRate;
+  const double step = rate / kHatRate;
   const size_t reach = std::ceil(kReach * step);
   const std::vector<double> padded = centred(samples, count, reach + 1);
 
-  std::vector<double> taps(2 * reach + 1);
-  double taps_phase = -1;  // at a multiple of 10 Hz the phase never changes
+  // The taps for a few places between two samples, with straight lines between their results. At a
+  // multiple of 10 Hz only the first are needed.
+  const size_t length = 2 * reach + 1, phases = std::ceil(kResolution / step);
+  std::vector<std::vector<double>> taps(phases + 1);
+  const auto filter = [&](size_t centre, size_t phase) {
+    std::vector<double>& own = taps[phase];
+    while (own.size() < length) {
+      own.push_back(low_pass((own.size() - double(phase) / phases - reach) / step));
+    }
+    const double *weights = own.data(), *x = &padded[centre + 1];
+    return sum_of(length, [&](size_t k) { return weights[k] * x[k]; });
+  };
   for (size_t i = 0; i < filtered.size(); ++i) {
     const size_t centre = i * step;
-    if (const double phase = i * step - centre; phase != taps_phase) {
-      for (size_t k = 0; k < taps.size(); ++k) taps[k] = low_pass((k - phase - reach) / step);
-      taps_phase = phase;
-    }
-    filtered[i] = std::transform_reduce(taps.begin(), taps.end(), &padded[centre + 1], 0.0);
+    const double place = (i * step - centre) * phases, rest = place - size_t(place);
+    filtered[i] = filter(centre, place);
+    if (rest > 0) filtered[i] += rest * (filter(centre, size_t(place) + 1) - filtered[i]);
   }
 
   const double mean = std::reduce(filtered.begin(), filtered.end()) / filtered.size();
@@ -91,6 +100,22 @@ void prepare_for_hat(const double* samples, size_t count, double rate, float* pr
   for (size_t i = 0; i < filtered.size(); ++i) {
     prepared[i] = static_cast<float>((filtered[i] - mean) * factor);
   }
+}
+
+std::vector<float> prepare_stretch(const double* samples, size_t count, double rate) {
+  rate = std::max(rate, kHatRate);
+  const double segment = kSegment / kHatRate * rate;  // in samples
+  const double segments = std::min<double>(
+      {count / segment * kClockSlack * kClockSlack, count / segment + 1, kMaxSegments});
+  std::vector<double> mirrored;
+  if (const size_t wanted = std::floor(segments) * segment; wanted > count) {
+    mirrored.assign(samples, samples + count);
+    while (mirrored.size() <= wanted) mirrored.push_back(samples[2 * count - 2 - mirrored.size()]);
+    samples = mirrored.data(), count = mirrored.size();
+  }
+  std::vector<float> prepared(prepared_length(count, rate));
+  prepare_for_hat(samples, count, rate, prepared.data());
+  return prepared;
 }
 
 }  // namespace shmfast

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from shmfast.extensions import _native
 from shmfast.networks.architecture import FAULTS
 from shmfast.recordings.samples import Mask
 
@@ -26,5 +27,4 @@ def is_fault(label: str) -> bool:
     return label.casefold() not in (*HEALTHY, UNKNOWN)
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds / 60:,.0f} minutes" if seconds >= 120 else f"{seconds:.3g} s"
+duration = _native.duration

@@ -7,16 +7,13 @@ from itertools import pairwise
 import numpy as np
 import numpy.typing as npt
 
+from shmfast.extensions import _native
 from shmfast.networks.architecture import HAT_RATE, SEGMENT
-from shmfast.networks.hat_preparation import prepare_for_hat
-from shmfast.recordings.contents import RATE_TOLERANCE
 from shmfast.recordings.recording import Recording
 
 HOUR = 3600
-SHORTEST = 600
+SHORTEST = _native.SHORTEST_STRETCH
 SEGMENT_SECONDS = SEGMENT / HAT_RATE
-# A logger's ten minutes at 10 Hz may be a little less by another clock.
-_SLACK = 1 + RATE_TOLERANCE
 _WIDE = 512  # channels
 
 
@@ -35,11 +32,7 @@ def out_of_reach(recording: Recording) -> str | None:
     if reason := reason_to_refuse(recording):
         return reason
     assert recording.rate
-    if recording.rate * _SLACK < HAT_RATE:
-        return f"HAT needs {HAT_RATE:g} Hz or more, and the recording is at {recording.rate:g} Hz"
-    if (seconds := len(recording.data) / recording.rate) * _SLACK < SHORTEST:
-        return f"HAT needs 10 minutes or more, and the recording has {seconds:g} s"
-    return None
+    return _native.out_of_reach(len(recording.data), recording.rate) or None
 
 
 def hours_for_hat(recording: Recording) -> list[Recording]:
@@ -55,15 +48,11 @@ def stretches(recording: Recording) -> list[slice]:
         raise ValueError(reason)
     assert recording.rate
     seconds = len(recording.data) / recording.rate
-    count = 1 + int((seconds - SHORTEST / _SLACK) // HOUR)
+    count = 1 + int((seconds - SHORTEST / _native.CLOCK_SLACK) // HOUR)
     starts = [round(hour * HOUR * recording.rate) for hour in range(max(1, count))]
     return [slice(*ends) for ends in pairwise([*starts, len(recording.data)])]
 
 
 def prepared(channel: npt.NDArray[np.floating], rate: float) -> npt.NDArray[np.float32]:
     """HAT's input for one channel's stretch. A last segment that is all but whole is kept."""
-    rate = max(rate, HAT_RATE)
-    segments = int(len(channel) / rate * _SLACK**2 / SEGMENT_SECONDS)
-    short = int(segments * SEGMENT_SECONDS * rate) - len(channel)
-    whole = np.pad(channel, (0, short + 1), "reflect") if short > 0 else channel
-    return prepare_for_hat(whole[None], rate)[0]
+    return _native.prepare_stretch(channel, rate)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from shmfast.base import progress
 from shmfast.base.files import PathLike
 from shmfast.diagnosis.findings import HEALTHY
 from shmfast.diagnosis.hours import hours_for_hat
@@ -99,7 +100,7 @@ def labelled_hours(
                 f"but the recording has {recording.data.shape[1]} channels"
             )
         columns = recording.columns_of(labels.channels) if labels.channels else slice(None)
-        for hour in hours_for_hat(recording):
+        for hour in progress.each(hours_for_hat(recording)):
             if hours == count:
                 raise ValueError(f"{path} has labels for {count} hours, and the inputs have more")
             row = np.full(recording.data.shape[1], UNLABELLED)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from shmfast.base import progress
 from shmfast.base.files import PathLike
 from shmfast.diagnosis.comparison import Comparison, Disagreement
 from shmfast.diagnosis.findings import UNKNOWN, Finding, duration, is_fault
@@ -88,11 +89,12 @@ def diagnose(
     recording, engine = as_recording(recording, "diagnose"), hat_engine(model)
     if reference is not None:
         reference = reference_model(reference)
+        recording = recording.with_channels(reference.filler().channels)
         recording = replace(recording, rate=recording.rate or reference.metadata.rate)
     hours, verdicts = stretches(recording), []
     measured = recording.data if keep_flat else without_dropouts(recording.data)
     comparison = Comparison(recording, measured, reference)
-    for rows in hours:
+    for rows in progress.each(hours):
         hour, wander = recording.rows(rows), comparison.wander(rows)
         found = findings(hour, measured[rows], engine, classes_of(engine), wander, locate)
         verdicts += [

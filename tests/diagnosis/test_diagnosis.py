@@ -8,7 +8,7 @@ import torch
 import shmfast
 from shmfast import FAULTS, Recording
 from shmfast.cli import main
-from shmfast.diagnosis import Verdict, checks, diagnose, mark_faulty, reason_to_refuse
+from shmfast.diagnosis import Verdict, diagnose, mark_faulty, reason_to_refuse
 from shmfast.diagnosis.hours import prepared, stretches
 from shmfast.diagnosis.simulation.faults import inject
 from shmfast.diagnosis.simulation.structures import healthy
@@ -63,13 +63,12 @@ def test_an_earthquake_and_a_knock_are_not_faults():
 @pytest.mark.parametrize("seed", range(20))
 def test_a_spike_is_found_to_the_sample_at_a_high_rate(seed):
     rng = np.random.default_rng(seed)
-    x, width = vibration(100, modes=(2, 13), seed=seed), rng.integers(1, 5)
+    x, width = vibration(100, modes=(2, 13), seed=seed)[:50000], rng.integers(1, 5)
     first = rng.choice((0, len(x) - width, rng.integers(len(x) - width)))
     x[rng.integers(len(x), size=50)] = np.nan
     x[first : first + width] = rng.choice((-1, 1)) * rng.uniform(18, 1000)
-    finding = checks.hidden_fault(x, 100)
-    assert finding.reason == "1 spike"
-    assert list(np.flatnonzero(finding.marks)) == list(range(first, first + width))
+    (verdict,) = diagnose(Recording(x, 100))
+    assert (verdict.reason, verdict.spans) == ("1 spike", ((first, first + width),))
 
 
 @pytest.mark.parametrize("said", FAULTS[1:])
@@ -213,7 +212,8 @@ def test_simulation_is_seeded_and_injection_keeps_lost_samples_lost(seed):
     rate = (10, 25.6, 100)[seed % 3]
     x, again = (healthy(np.random.default_rng(seed), int(600 * rate), rate) for _ in range(2))
     assert np.array_equal(x, again)
-    assert checks.plain_fault(x, np.zeros(len(x), bool), rate, "vibration") is None
+    # Too short for HAT, so only the checks speak.
+    assert labels(x[: int(590 * rate)], rate) == ["unknown"]
     x[100:200] = np.nan
     for fault in FAULTS[1:]:
         faulty = inject(fault, x, rate, np.random.default_rng(seed))

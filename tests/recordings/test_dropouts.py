@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from shmfast.base.threads import at_most_threads
+from shmfast.extensions._native import DropoutFinder
 from shmfast.recordings import loss_patterns
-from shmfast.recordings.dropouts import ChannelStatistics, DropoutFinder, without_dropouts
+from shmfast.recordings.dropouts import ChannelStatistics, without_dropouts
 
 from signals import PALISADEN, SPREAD, held, without
 from strategies import given, settings, st
@@ -96,6 +98,51 @@ def test_blocks_of_any_size_equal_the_whole(seed, cuts):
     data[rng.random(data.shape) < rng.choice([0, 0.1, 0.7])] = np.nan
     usual = ChannelStatistics.at_first_movement(data)
     finder = DropoutFinder(usual)
-    parts = [finder.push(block) for block in np.split(data, sorted(cuts))] + [finder.finish()]
-    streamed = np.concatenate([without(*part) for part in parts])
+    parts, pushed = [], 0
+    for block in np.split(data, sorted(cuts) or range(1500)):
+        parts.append(finder.push(block))
+        pushed += len(block)
+        if cuts:
+            so_far = np.concatenate([*parts, finder.peek()])
+            np.testing.assert_array_equal(so_far, without_dropouts(data[:pushed], usual))
+            assert len(finder.peek()) <= finder.delay
+    streamed = np.concatenate([*parts, finder.finish()])
     np.testing.assert_array_equal(streamed, without_dropouts(data, usual))
+
+
+def waiting(data):
+    """How many rows a stream holds after each one."""
+    finder = DropoutFinder(ChannelStatistics.at_first_movement(data))
+    return np.cumsum([1 - len(finder.push(row[None])) for row in data])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [TRUTH, without(TRUTH + 981, NOISE > 1), np.round(3 * np.sin(ROWS / 300)), 0 * ROWS + 9.81],
+    ids=["vibration", "with losses", "slow and coarse", "constant"],
+)
+def test_rows_with_nothing_in_doubt_are_not_held(data):
+    assert not waiting(data)[100:].any()
+
+
+def test_a_zero_or_a_repeat_is_held_only_until_another_value_comes():
+    x = np.round(20 * TRUTH[:, :1])
+    in_doubt = (x[1:, 0] == 0) | (x[1:, 0] == x[:-1, 0])
+    is_held = waiting(x)[1:] > 0
+    assert is_held.any()
+    assert not (is_held & ~in_doubt)[100:].any()
+
+
+def test_a_long_dropout_passes_once_it_is_certain():
+    held_rows = waiting(np.where((ROWS >= 2000) & (ROWS < 3000), 0, TRUTH))
+    assert held_rows[2000] == 1
+    assert not held_rows[2010:].any()
+
+
+def test_a_long_recording_on_any_threads():
+    data = np.tile(np.r_[TRUTH, TRUTH[::-1][1:-1]].astype(np.float32), (20, 5))
+    rows = np.arange(len(data))[:, None]
+    lost = (rows - 17 * np.arange(30)) % 1999 // 650 == 1
+    for threads in (1, 3):
+        with at_most_threads(threads):
+            assert np.array_equal(found(np.where(lost, 0, data)), lost)

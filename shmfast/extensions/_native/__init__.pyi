@@ -1,5 +1,6 @@
 # One stub for each file in csrc/bindings/.
 from .check import *
+from .diagnosis import *
 from .engines import *
 from .linear import *
 from .module import *

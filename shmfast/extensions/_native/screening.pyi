@@ -4,7 +4,7 @@ from typing import ClassVar
 import numpy as np
 import numpy.typing as npt
 
-from .module import Array, Doubles, Filler, Runtime, Singles
+from .module import Array, Doubles, Filler, Runtime
 
 _Jump = tuple[int, int, int, float]  # channel, before, after, size
 
@@ -27,5 +27,3 @@ def take_out_jumps(data: Array, jumps: Sequence[_Jump], first: int = 0) -> Array
 class WithoutJumps(Filler):
     found: list[_Jump]
     def __init__(self, inner: Filler, remembers: bool = False) -> None: ...
-
-def prepare_for_hat(channels: Array, rate: float) -> Singles: ...

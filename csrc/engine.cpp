@@ -28,7 +28,7 @@ void TFGFormerEngine::run(Windows windows, int batch, Profile* profile) const {
     if (measured == size) {
       std::copy_n(window.x, size, window.y);
     } else {
-      isa_.target->reconstruct(team, model_, window);
+      isa_.target->reconstruct(team, isa_.target->layers, model_, window);
     }
   });
   if (!all_finite(windows.y, total)) refuse_scale(windows.x, windows.mask, total);

@@ -13,6 +13,7 @@ from helpers import DATA, ROOT
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
 CORTEX_A72 = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", "/usr/aarch64-linux-gnu"]
+CORTEX_A76 = ["qemu-aarch64", "-cpu", "cortex-a76", "-L", "/usr/aarch64-linux-gnu"]
 NEWEST_ARM = ["qemu-aarch64", "-cpu", "max", "-L", "/usr/aarch64-linux-gnu"]
 CORE_2 = ["qemu-x86_64", "-cpu", "core2duo"]
 

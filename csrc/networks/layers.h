@@ -1,6 +1,8 @@
 // Views of packed weights, which a WeightStore owns.
 #pragma once
 
+#include "networks/sizes.h"
+
 namespace shmfast {
 
 // Arrays are padded to whole vectors of any instruction set.
@@ -35,12 +37,13 @@ constexpr int kActivationNorm = 184;  // of half a run, before it is rounded
 static constexpr int activation_words(int run) { return 1 + run / 4; }
 static constexpr int weight_words(int run) { return 2 + run / 4; }
 
-// A longer run is faster, and a shorter one more accurate.
+// A longer run is faster, and a shorter one more accurate. The transformers' layers bear long ones.
+// The others, and most of all the one from tokens to patches, move a result further.
 static constexpr int run_length(Bytes bytes, int inputs, int outputs) {
-  if (inputs == 96 && outputs == 256) return 32;
-  if (inputs % 96 == 0) return 96;
-  if (inputs == 256 || outputs >= 192) return 64;
-  return bytes == Bytes::kShortSums || inputs == 32 ? 32 : 64;
+  constexpr int kShortest = 32;
+  if (inputs % kTokenWidth == 0) return outputs == kPatchRows * kPatchRow ? kShortest : kTokenWidth;
+  if (inputs > kPatchRow || outputs > kPatchRow) return kHatWidth;
+  return bytes == Bytes::kShortSums || inputs == kShortest ? kShortest : 2 * kShortest;
 }
 
 struct Linear {

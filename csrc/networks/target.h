@@ -1,4 +1,4 @@
-// What one instruction set provides.
+// What one instruction set, or one variant of it, provides.
 #pragma once
 
 #include "networks/hat.h"
@@ -9,7 +9,9 @@ namespace shmfast {
 
 struct Target {
   Tiling tiling;
-  void (*reconstruct)(const Team&, const TFGFormer&, Windows one_window);
+  TFGFormerLayers layers;
+  // Takes these `layers`. All else in it is the same for every variant of a set.
+  void (*reconstruct)(const Team&, const TFGFormerLayers&, const TFGFormer&, Windows one_window);
   void (*classify)(const Team&, const Hat&, const float* x, int segments, float* logits);
   // Keeps the arithmetic units full, and returns the number of operations done.
   double (*multiply_add)(int rounds);

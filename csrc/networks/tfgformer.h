@@ -100,6 +100,15 @@ struct Windows {
   float* y;
 };
 
+// The parts of a block that have matmuls, and so differ between the variants of an instruction set.
+struct Team;
+using MixChannels = void (*)(const SpectralWeights&, const float* skip, int rows, float* z);
+struct TFGFormerLayers {
+  void (*transformer)(const Team&, const TFGFormer&, const TransformerWeights&, float* workspace);
+  MixChannels mix_channels;
+  void (*add_gate)(const Team&, const TFGFormer&, const GateWeights&, float* workspace);
+};
+
 class WeightStore;
 struct FoldedWeights;
 

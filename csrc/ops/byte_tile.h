@@ -10,8 +10,9 @@ namespace shmfast::SHMFAST_TARGET {
 template <int Runs, bool WeightsOnLeft>
 struct ByteRuns {
   static constexpr int kValues = 4;
-  static SHMFAST_INLINE Vec broadcast(const float* a) { return spread_word(a); }
-  static SHMFAST_INLINE Vec step(Vec a, Vec b, Vec sum) {
+  static SHMFAST_INLINE auto broadcast(const float* a) { return spread_word(a); }
+  template <class Word>
+  static SHMFAST_INLINE Vec step(Word a, Vec b, Vec sum) {
     return dot_bytes<WeightsOnLeft>(a, b, sum);
   }
 };

@@ -37,7 +37,7 @@ struct Tile {
   SHMFAST_INLINE void advance() { left.data += left.step, right.data += right.step; }
 
   SHMFAST_INLINE void step(int row, int k, const Row& columns) {
-    const Vec factor = Arithmetic::broadcast(word(row, k));
+    const auto factor = Arithmetic::broadcast(word(row, k));
     SHMFAST_UNROLL
     for (int v = 0; v < Vectors; ++v)
       sums[row].v[v] = Arithmetic::step(factor, columns.v[v], sums[row].v[v]);

@@ -22,7 +22,6 @@ constexpr int kLongestFetched = kLanes == 16 ? 1024 : 0;
 struct SpectralScratch {
   float frequencies[kMaxSensors * kFrequency];
   OddStageScratch odd_stage;
-  MixScratch mix;
 };
 static_assert(sizeof(SpectralScratch) <= kScratchFloats * sizeof(float));
 
@@ -50,8 +49,8 @@ struct Spectrum {
 };
 
 inline void gate_bins(const FourierTables& tables, const SpectralWeights& weights,
-                      const float* skip, const Spectrum& spectrum, int first, int count,
-                      ThreadState& thread) {
+                      MixChannels mix_channels, const float* skip, const Spectrum& spectrum,
+                      int first, int count, ThreadState& thread) {
   auto& scratch = *reinterpret_cast<SpectralScratch*>(thread.scratch);
   const int rows = tables.sensors.even.length, total = count * rows;
   const Frequencies frequencies{scratch.frequencies};
@@ -69,7 +68,7 @@ inline void gate_bins(const FourierTables& tables, const SpectralWeights& weight
       upcoming.prefetch_row(next_row);
       if (++next_row == rows) next_row = 0, ++next_bin;
     }
-    mix_channels(weights, skip, mixed, frequencies.from(row).data, scratch.mix);
+    mix_channels(weights, skip, mixed, frequencies.from(row).data);
   }
 
   timer.switch_to(Op::kSensorDft);
@@ -79,7 +78,8 @@ inline void gate_bins(const FourierTables& tables, const SpectralWeights& weight
 // g += global_skip * f + FM(f), and then f += local_skip * g + FM(g). `wide` has room for the
 // spectrum.
 inline void add_spectral_gates(const Team& team, const FourierTables& tables,
-                               const SpectralWeights& weights, Map f, Map g, float* wide) {
+                               const SpectralWeights& weights, MixChannels mix_channels, Map f,
+                               Map g, float* wide) {
   const int samples = tables.time.length, bins_in_window = samples / 2 + 1;
   const Windowing down{f.rows, tables.sensors.even.length}, along{f.columns, samples};
   const int bins = down.count * along.count * bins_in_window;
@@ -120,7 +120,8 @@ inline void add_spectral_gates(const Team& team, const FourierTables& tables,
     const int together = larger(1, kGathered / tables.sensors.even.length);
     team.for_each(divide_up(bins, together), [&](int task, ThreadState& thread) {
       const int first = task * together;
-      gate_bins(tables, weights, skip, spectrum, first, smaller(together, bins - first), thread);
+      gate_bins(tables, weights, mix_channels, skip, spectrum, first,
+                smaller(together, bins - first), thread);
     });
   };
 

@@ -10,16 +10,12 @@ namespace shmfast::SHMFAST_TARGET {
 constexpr int kMixedTogether = kLanes == 16 ? 16 : 12;
 
 #ifdef SHMFAST_INT8
-struct MixScratch {
-  float hidden[kMixedTogether * kFrequency];
-};
-
 // z = skip * z + GELU(z · W1) · W2. A fourth real product costs less than rounding the sums of the
 // parts would.
-SHMFAST_INLINE void mix_channels(const SpectralWeights& weights, const float* skip, int rows,
-                                 float* z, MixScratch& scratch) {
-  linear<kFrequency, kFrequency, Gelu>(rows, z, weights.w1.whole, Into{scratch.hidden, kFrequency});
-  linear<kFrequency, kFrequency>(rows, scratch.hidden, weights.w2.whole,
+inline void mix_channels(const SpectralWeights& weights, const float* skip, int rows, float* z) {
+  alignas(64) float hidden[kMixedTogether * kFrequency];
+  linear<kFrequency, kFrequency, Gelu>(rows, z, weights.w1.whole, Into{hidden, kFrequency});
+  linear<kFrequency, kFrequency>(rows, hidden, weights.w2.whole,
                                  [=](int row, unsigned column, Vec x) SHMFAST_LAMBDA {
                                    float* at = z + row * kFrequency + column;
                                    store(at, fma(load(skip + column % kWidth), load(at), x));
@@ -54,8 +50,8 @@ __attribute__((noinline)) void complex_linear(int rows, const float* in, Complex
 }
 
 // z = skip * z + GELU(z · W1) · W2. Here the skip connection needs no pass of its own over a map.
-SHMFAST_INLINE void mix_channels(const SpectralWeights& weights, const float* skip, int rows,
-                                 float* z, MixScratch& scratch) {
+inline void mix_channels(const SpectralWeights& weights, const float* skip, int rows, float* z) {
+  MixScratch scratch;
   complex_linear<Gelu>(rows, z, weights.w1, scratch, [hidden = scratch.hidden](int part) {
     return Into{hidden + part, kFrequency};
   });

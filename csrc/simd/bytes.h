@@ -23,43 +23,40 @@ constexpr Bytes kBytes = Bytes::kShortSums;
 #ifdef SHMFAST_INT8
 typedef int32_t Integers __attribute__((vector_size(sizeof(Vec))));
 
-// A word as one side of dot_bytes. Arm multiplies by a lane, and needs no copies.
-SHMFAST_INLINE Vec spread_word(const float* word) {
+// dot_bytes is sum + the products of each lane's bytes with those of one word, which spread_word
+// has loaded. One side has activations, and the other weights.
+//
+// These are in assembly because with intrinsics GCC copies each sum, or adds the products up as a
+// tree, and then runs out of registers.
 #if defined(__aarch64__)
-  uint32_t bits;
-  std::memcpy(&bits, word, sizeof bits);
-  return (Vec)Bits{bits};
-#else
-  return repeat<uint32_t>(word);
-#endif
-}
+SHMFAST_INLINE float spread_word(const float* word) { return *word; }
 
-// sum + the products of each lane's bytes. One side has activations, and the other weights.
-template <bool SpreadWeights>
-SHMFAST_INLINE Vec dot_bytes(Vec spread, Vec words, Vec sum) {
-#if defined(__aarch64__)
-  return (Vec)vdotq_laneq_s32((int32x4_t)sum, (int8x16_t)words, (int8x16_t)spread, 0);
+template <bool WordHasWeights>
+SHMFAST_INLINE Vec dot_bytes(float word, Vec lanes, Vec sum) {
+  asm("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sum) : "w"(lanes), "w"(word));
+  return sum;
+}
 #else
-  const Vec x = SpreadWeights ? words : spread, w = SpreadWeights ? spread : words;
-#if defined(SHMFAST_EMULATE_AVX512)
-  Integers total = (Integers)sum;
-  for (int shift = 0; shift < 32; shift += 8) {
-    total += (Integers)((Bits)x << shift >> 24) * ((Integers)((Bits)w << shift) >> 24);
-  }
-  return (Vec)total;
-#else
-  // With intrinsics, GCC copies each sum or adds the products up as a tree, and then spills.
+SHMFAST_INLINE Vec spread_word(const float* word) { return repeat<uint32_t>(word); }
+
+template <bool WordHasWeights>
+SHMFAST_INLINE Vec dot_bytes(Vec word, Vec lanes, Vec sum) {
+  const Vec x = WordHasWeights ? lanes : word, w = WordHasWeights ? word : lanes;
 #if defined(SHMFAST_SHORT_SUMS)
   asm("vpaddw %1, %0, %0" : "+x"(sum) : "x"(_mm256_maddubs_epi16((__m256i)x, (__m256i)w)));
 #elif defined(SHMFAST_AVX_VNNI)
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
+#elif defined(SHMFAST_EMULATE_AVX512)
+  for (int shift = 0; shift < 32; shift += 8) {
+    const auto byte = (Integers)((Bits)x << shift >> 24);
+    sum = (Vec)((Integers)sum + byte * ((Integers)((Bits)w << shift) >> 24));
+  }
 #else
   asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
 #endif
   return sum;
-#endif
-#endif
 }
+#endif
 
 // Sums of dot_bytes as floats, times the word that holds their weights' scale.
 SHMFAST_INLINE Vec scaled_sums(Vec sums, Vec scales) {

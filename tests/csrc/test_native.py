@@ -19,12 +19,13 @@ from shmfast.networks.weights import Network
 
 from conformance import CASES, SMALL_CASES, TOLERANCES, HATCase, TFGFormerCase
 from helpers import exactly
-from native_builds import CORE_2, CORTEX_A72, NEWEST_ARM, build, on_x86
+from native_builds import CORE_2, CORTEX_A72, CORTEX_A76, NEWEST_ARM, build, on_x86
 from solver_helpers import dense_solve, inverse_covariance, random_whitening
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("native")]
 
 WIDE_SETS = ["avx2", "avx512", "paired512", "bfloat16"]
+INT8_SETS = ["avx2_int8", "avxvnni_int8", "avx512_int8", "neon_int8"]
 
 EDGES = [
     TFGFormerCase("least", 2, 64, 1, 0, fft_window=(1, 16)),
@@ -94,12 +95,13 @@ def run(command, files, **environment):
     for path, isa, precision, error, allocations in rows:
         assert float(error) < TOLERANCES[precision], (path, isa, precision)
         assert allocations == "0" or path.endswith("linear"), (path, isa)
-    return {isa + " in bfloat16" * (precision == "bfloat16") for _, isa, precision, *_ in rows}
+    return {isa + f" in {precision}" * (precision != "float32") for _, isa, precision, *_ in rows}
 
 
 def test_address_and_undefined_behaviour_sanitizers(files):
     ran = run([build("address")], files.values())
-    assert {"emulated512", "emulated512 in bfloat16", "emulated_paired512"} <= ran
+    assert {"emulated512", "emulated512 in bfloat16", "emulated512 in int8"} <= ran
+    assert "emulated_paired512" in ran
 
 
 def test_thread_sanitizer(files):
@@ -116,9 +118,15 @@ def test_neon_on_an_emulated_cortex_a72(files):
 
 
 @on_x86
+def test_sdot_on_an_emulated_cortex_a76(files):
+    cases = [files[name] for name in ("odd", "channel_gate", "ragged", "one_segment")]
+    assert run([*CORTEX_A76, build("arm64")], cases) == {"neon", "neon in int8"}
+
+
+@on_x86
 def test_arms_bfloat16_instructions_in_an_emulator(files):
     cases = [files["odd"], files["odd_radices"], files["one_segment"]]
-    assert run([*NEWEST_ARM, build("arm64")], cases) == {"neon", "neon in bfloat16"}
+    assert run([*NEWEST_ARM, build("arm64")], cases) == {"neon", "neon in bfloat16", "neon in int8"}
 
 
 @on_x86
@@ -127,9 +135,10 @@ def test_an_emulated_x86_without_avx(files):
     assert run([*CORE_2, build("release")], cases) == {"baseline"}
 
 
-def about_kernels(isa, *command):
-    (kernels,) = (build("release").parent / "CMakeFiles" / f"shmfast_{isa}.dir").rglob("*.o")
-    return subprocess.check_output([*command, kernels], text=True)
+def about_kernels(isa, tool, *options):
+    name, prefix = ("arm64", "aarch64-linux-gnu-") if "neon" in isa else ("release", "")
+    kernels = (build(name).parent / "CMakeFiles" / f"shmfast_{isa}.dir").rglob("*.o")
+    return subprocess.check_output([prefix + tool, *options, *kernels], text=True)
 
 
 def innermost_loops(function):
@@ -137,7 +146,7 @@ def innermost_loops(function):
     body = {}
     for address, instruction in lines:
         body[address] = instruction
-        if jump := re.match(r"j\w+ +([0-9a-f]+) ", instruction):
+        if jump := re.match(r"(?:j|b\.)\w+\s+([0-9a-f]+) ", instruction):
             if jump[1] in body:
                 yield list(body.values())[list(body).index(jump[1]) :]
             body = {}
@@ -157,6 +166,24 @@ def test_matmuls_keep_their_sums_in_registers(isa):
                 spills = [line for line in loop if re.search(r"mm\d+,.*\(%rsp\)", line)]
                 assert not spills, function.splitlines()[0]
     assert matmuls > 20
+
+
+@on_x86
+@pytest.mark.parametrize("isa", INT8_SETS)
+def test_int8_matmuls_only_load_and_multiply(isa):
+    matmuls = 0
+    for function in about_kernels(isa, "objdump", "-dC", "--no-show-raw-insn").split("\n\n"):
+        for loop in (
+            innermost_loops(function) if "linear" in function or "dense" in function else ()
+        ):
+            products = sum(bool(re.search("vpmaddubsw|vpdpbusd|sdot", line)) for line in loop)
+            if products >= 16:
+                matmuls += 1
+                stores = [line for line in loop if re.search(r"mm\d+,[^%]*\(|^st", line)]
+                copies = [line for line in loop if re.match(r"vmov\w+ +%\wmm|mov\tv", line)]
+                assert not stores, function.splitlines()[0]
+                assert len(copies) <= products / 4, function.splitlines()[0]
+    assert matmuls > 18
 
 
 @on_x86

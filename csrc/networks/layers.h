@@ -60,7 +60,7 @@ struct Affine {
 };
 
 // The kernels' GELU takes this multiple, and gives twice it; the weights on each side make up for
-// that. The first is for float32, and the second for bfloat16.
+// that. The first is for float32, and the second for the narrow precisions.
 constexpr double kGeluGains[] = {0.185973513, 0.16907555};
 
 // How one instruction set's kernels want their weights packed.

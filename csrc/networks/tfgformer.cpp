@@ -20,7 +20,8 @@ struct Packer {
   const FoldedWeights& folded;
   Tiling tiling;
   WeightStore& store;
-  double gelu_in = kGeluGains[tiling.in_word - 1], gelu_out = 2 * gelu_in;
+  double gelu_in = kGeluGains[tiling.in_word > 1 || tiling.bytes != Bytes::kNone],
+         gelu_out = 2 * gelu_in;
   Gains before_gelu{1, gelu_in}, after_gelu{gelu_out, 1};
 
   Linear packed(const std::string& name, int inputs, int outputs, Gains gains = {}) const {

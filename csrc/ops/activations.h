@@ -70,7 +70,7 @@ struct Relu {
 // The exact (erf) form, as (x + |x| (1 - erfc(|x| / sqrt 2))) / 2, with erfc as an eighth power.
 // Its input and output are scaled by kGeluGains, which makes the leading coefficients one.
 struct Gelu {
-  static constexpr int kChains = kLanes == 16 ? 4 : 6;
+  static constexpr int kChains = 4;
 
   template <int N>
   static SHMFAST_INLINE Pack<N> apply(const Pack<N>& x) {
@@ -91,7 +91,8 @@ struct Gelu {
 
   template <int N>
   static SHMFAST_INLINE Pack<N> eighth_root_of_erfc(const Pack<N>& size) {
-#ifdef SHMFAST_BFLOAT16  // GELU to 5e-4, where rounding a result of one costs up to 4e-3
+#if defined(SHMFAST_BFLOAT16) || defined(SHMFAST_INT8)
+    // GELU to 5e-4, where rounding a result of one costs up to 4e-3
     return monic(min(Pack<N>::all(1), size), {-1.418459f, -0.580572353f, 1.0f});
 #else  // GELU to 1e-7 before rounding, with no need of a clamp
     return (Pack<N>::all(1.59132761f) - size) /

@@ -116,11 +116,11 @@ inline void dilated_transformer(const Team& team, const TFGFormer& model,
                                        after.below(span, 1));
       timer.switch_to(Op::kMlp);
       normalise_tokens(tokens, span.count, scratch.x.into());
-      linear<kTokenWidth, 4 * kTokenWidth, Gelu>(rows, scratch.x.data, layer.mlp_in,
-                                                 scratch.hidden.into(),
-                                                 qkv.below(span, 1 + model.qkv_margin));
-      linear<4 * kTokenWidth, kTokenWidth>(rows, scratch.hidden.data, layer.mlp_out, residual,
-                                           qkv.below(span, 1));
+      linear<kTokenWidth, 4 * kTokenWidth, GeluAfter>(rows, scratch.x.data, layer.mlp_in,
+                                                      scratch.hidden.into(),
+                                                      qkv.below(span, 1 + model.qkv_margin));
+      linear<4 * kTokenWidth, kTokenWidth, Identity, GeluBefore>(
+          rows, scratch.hidden.data, layer.mlp_out, residual, qkv.below(span, 1));
       if (n < model.sizes.layers - 1) return;
       timer.switch_to(Op::kPatchOut);
       normalise_tokens(tokens, span.count, scratch.x.into());

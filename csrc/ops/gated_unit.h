@@ -43,10 +43,10 @@ template <class Finish>
 SHMFAST_INLINE void perceptron_on_time(const GateWeights& weights, GateScratch& scratch,
                                        const Finish& finish, Ahead first, Ahead second) {
   static_assert(kGateTile == kWidth);
-  linear_on_columns<kWidth, 2 * kWidth, kWidth, Gelu>(scratch.by_time.data, weights.mlp_in,
-                                                      scratch.hidden_by_time.into(), first);
-  linear_on_columns<2 * kWidth, kWidth, kWidth>(scratch.hidden_by_time.data, weights.mlp_out,
-                                                finish, second);
+  linear_on_columns<kWidth, 2 * kWidth, kWidth, GeluAfter>(scratch.by_time.data, weights.mlp_in,
+                                                           scratch.hidden_by_time.into(), first);
+  linear_on_columns<2 * kWidth, kWidth, kWidth, Identity, GeluBefore>(
+      scratch.hidden_by_time.data, weights.mlp_out, finish, second);
 }
 
 // The gate's last pass, over maps that are each one row of all their positions.
@@ -78,10 +78,10 @@ struct Gate {
         linear<kWidth, kWidth>(kGateTile, inputs, weights.linear_in, scratch.by_time.into());
         perceptron_on_time(weights, scratch, add_product, next_dense, next_g);
       } else {
-        linear<kWidth, 2 * kWidth, Gelu>(count, inputs, weights.mlp_in, scratch.hidden.into(),
-                                         next_dense);
-        linear<2 * kWidth, kWidth, Gelu>(count, scratch.hidden.data, weights.mlp_out, add_product,
-                                         next_g);
+        linear<kWidth, 2 * kWidth, GeluAfter>(count, inputs, weights.mlp_in, scratch.hidden.into(),
+                                              next_dense);
+        linear<2 * kWidth, kWidth, Gelu, GeluBefore>(count, scratch.hidden.data, weights.mlp_out,
+                                                     add_product, next_g);
       }
     }
   }

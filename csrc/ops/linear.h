@@ -16,17 +16,28 @@ namespace shmfast::SHMFAST_TARGET {
 // The most rows that `linear` takes.
 constexpr int kLinearRows = 64;
 
+// The GELU between two layers, as the first one's Activation and the second one's Before. Beside
+// FMAs it hides in the first one's tiles. In int8 it takes half as long in a loop of its own.
+#ifdef SHMFAST_INT8
+using GeluAfter = Identity;
+using GeluBefore = Gelu;
+#else
+using GeluAfter = Gelu;
+using GeluBefore = Identity;
+#endif
+
 template <int Inputs, int Outputs>
 constexpr bool kPairs = kSpareAdders && Inputs * Outputs >= kFewestPairedWeights;
 
 // x is (rows, Inputs), and the weights are in panels.
-template <int Inputs, int Outputs, class Activation = Identity, class Finish>
+template <int Inputs, int Outputs, class Activation = Identity, class Before = Identity,
+          class Finish>
 __attribute__((noinline)) void linear(int rows, const float* x, Linear layer, Finish finish,
                                       Ahead ahead = {}) {
 #ifdef SHMFAST_INT8
   constexpr int kRun = run_length(kBytes, Inputs, Outputs), kRuns = Inputs / kRun;
   alignas(64) float bytes[kLinearRows * kRuns * activation_words(kRun) + kLanes];
-  quantise_runs<kRun>(x, rows * kRuns, layer.unit, bytes);
+  quantise_runs<kRun, Before>(x, rows * kRuns, layer.unit, bytes);
   multiply<Activation, kPanelVectors, ByteRuns<kRuns, false>>(
       rows, Outputs, kRun, {bytes, kRuns * activation_words(kRun)},
       packed(layer.weight, kRuns * weight_words(kRun)), ByColumn{layer.bias}, finish, ahead);
@@ -46,14 +57,15 @@ __attribute__((noinline)) void linear(int rows, const float* x, Linear layer, Fi
 }
 
 // x is (Inputs, Tokens), the result is (Outputs, Tokens), and the weights are transposed.
-template <int Inputs, int Outputs, int Tokens, class Activation = Identity, class Finish>
+template <int Inputs, int Outputs, int Tokens, class Activation = Identity, class Before = Identity,
+          class Finish>
 __attribute__((noinline)) void linear_on_columns(const float* x, Linear layer, Finish finish,
                                                  Ahead ahead = {}) {
   constexpr int kVectors = Tokens % kPanel ? Tokens / kLanes : kPanelVectors;
 #ifdef SHMFAST_INT8
   constexpr int kRun = run_length(kBytes, Inputs, Outputs), kRuns = Inputs / kRun;
   alignas(64) float bytes[kRuns * activation_words(kRun) * Tokens];
-  quantise_columns<kRun, Tokens>(x, kRuns, layer.unit, bytes);
+  quantise_columns<kRun, Tokens, Before>(x, kRuns, layer.unit, bytes);
   multiply<Activation, kVectors, ByteRuns<kRuns, true>>(
       Outputs, Tokens, kRun, transposed(layer.weight, kRuns * weight_words(kRun)),
       row_major(bytes, Tokens), ByRow{layer.bias}, finish, ahead);

@@ -4,7 +4,7 @@
 // neighbours in a tile. networks/layers.h has the layout.
 #pragma once
 
-#include "ops/operands.h"
+#include "ops/activations.h"
 #include "simd/bytes.h"
 
 namespace shmfast::SHMFAST_TARGET {
@@ -45,15 +45,32 @@ SHMFAST_INLINE Vec size_of_each(const Vec* runs) { return size_of(largest_of_eac
 SHMFAST_INLINE Vec size_of_parts(const Vec*, Vec largest) { return size_of(largest); }
 #endif
 
-// `count` runs that follow each other in x, each padded with zeros to whole vectors. It writes up
+template <class Activation>
+constexpr bool kIsIdentity = false;
+template <>
+inline constexpr bool kIsIdentity<Identity> = true;
+
+// Activation(x) for a multiple of four vectors. It is in `room`, unless it is x itself.
+template <class Activation>
+SHMFAST_INLINE const float* activated(const float* x, int floats, float* room) {
+  if constexpr (kIsIdentity<Activation>) return x;
+#pragma GCC unroll 1
+  for (int i = 0; i < floats; i += 4 * kLanes)
+    store(room + i, Activation::apply(Pack<4>::at(x + i)));
+  return room;
+}
+
+// `count` runs that follow each other, each padded with zeros to whole vectors. It writes up
 // to kLanes words beyond the last. `unit` is that of the weights.
-template <int Run>
-__attribute__((noinline)) void quantise_runs(const float* x, int count, float unit, float* out) {
+template <int Run, class Activation = Identity>
+__attribute__((noinline)) void quantise_runs(const float* in, int count, float unit, float* out) {
   constexpr int kVectors = divide_up(Run, kLanes), kPitch = kVectors * kLanes;
   // Enough runs at a time to hide the latency of their square roots and divisions.
-  constexpr int kTogether = 64;
-  for (; count > 0; count -= kTogether) {
+  constexpr int kTogether = Run > 64 ? 32 : 64;
+  for (; count > 0; count -= kTogether, in += kTogether * kPitch) {
     const int runs = smaller(count, kTogether);
+    alignas(64) float room[kTogether * kPitch];
+    const float* x = activated<Activation>(in, runs * kPitch, room);
     Vec parts[kTogether + kLanes];
 #pragma GCC unroll 2
     for (int i = 0; i < runs; ++i) {
@@ -87,12 +104,14 @@ __attribute__((noinline)) void quantise_runs(const float* x, int count, float un
   }
 }
 
-// x is (runs * Run, Tokens), and each of its columns becomes a column of words.
-template <int Run, int Tokens>
-__attribute__((noinline)) void quantise_columns(const float* x, int runs, float unit, float* out) {
+// `in` is (runs * Run, Tokens), and each of its columns becomes a column of words.
+template <int Run, int Tokens, class Activation = Identity>
+__attribute__((noinline)) void quantise_columns(const float* in, int runs, float unit, float* out) {
   using Row = Pack<Tokens / kLanes>;
 #pragma GCC unroll 1
-  for (; runs > 0; --runs, x += Run * Tokens, out += activation_words(Run) * Tokens) {
+  for (; runs > 0; --runs, in += Run * Tokens, out += activation_words(Run) * Tokens) {
+    alignas(64) float room[Run * Tokens];
+    const float* x = activated<Activation>(in, Run * Tokens, room);
     const Row size = Row::of([&](int v) SHMFAST_LAMBDA {
       Pack<kParts> parts{};
 #pragma GCC unroll 1

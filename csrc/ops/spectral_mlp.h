@@ -14,12 +14,12 @@ constexpr int kMixedTogether = kLanes == 16 ? 16 : 12;
 // parts would.
 inline void mix_channels(const SpectralWeights& weights, const float* skip, int rows, float* z) {
   alignas(64) float hidden[kMixedTogether * kFrequency];
-  linear<kFrequency, kFrequency, Gelu>(rows, z, weights.w1.whole, Into{hidden, kFrequency});
-  linear<kFrequency, kFrequency>(rows, hidden, weights.w2.whole,
-                                 [=](int row, unsigned column, Vec x) SHMFAST_LAMBDA {
-                                   float* at = z + row * kFrequency + column;
-                                   store(at, fma(load(skip + column % kWidth), load(at), x));
-                                 });
+  linear<kFrequency, kFrequency, GeluAfter>(rows, z, weights.w1.whole, Into{hidden, kFrequency});
+  linear<kFrequency, kFrequency, Identity, GeluBefore>(
+      rows, hidden, weights.w2.whole, [=](int row, unsigned column, Vec x) SHMFAST_LAMBDA {
+        float* at = z + row * kFrequency + column;
+        store(at, fma(load(skip + column % kWidth), load(at), x));
+      });
 }
 #else
 struct MixScratch {

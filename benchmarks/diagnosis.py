@@ -25,13 +25,12 @@ from scipy import signal
 import shmfast
 from benchmarks.results import save_result
 from shmfast import LinearModel, Recording
-from shmfast.diagnosis.comparison import Comparison
+from shmfast.diagnosis.comparison import Comparison, Fault
 from shmfast.diagnosis.hours import SHORTEST
 from shmfast.diagnosis.simulation.randomness import Rng
 from shmfast.diagnosis.verdicts import hat_engine
 from shmfast.evaluation.hat_scores import score_injected
 from shmfast.recordings.samples import Doubles
-from shmfast.repairing.agreement import Fault
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 CASE_ROWS = 6144

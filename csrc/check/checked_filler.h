@@ -43,8 +43,29 @@ class CheckedFiller : public Filler {
   std::string reason(const Mismatch& mismatch) const { return explained(mismatch, names_); }
 
  private:
+  struct Findings;
+
+  void begin();
+  void take_hop(Jobs& jobs, RowQueue& final);
+  void pass_on(Jobs& jobs, RowQueue& final);
+  void refuse(int64_t hops) const;
+  // Calls step(queue), in which the inner filler appends rows, and passes on what can go.
+  template <class Step>
+  void collect(RowQueue& final, const Step& step);
+  void release(RowQueue& final, bool is_end);
+
+  std::shared_ptr<Filler> inner_;
+  std::shared_ptr<const CrossSpectra> spectra_;
   std::vector<std::string> names_;
   double rate_;
+  bool strict_;
+  size_t keep_, hop_;
+
+  std::unique_ptr<Findings> found_;
+  bool has_begun_ = false;
+  RowQueue first_, second_;  // the hop whose turn is next, and the one that is arriving
+  RowQueue ready_;           // from the inner filler, and still to get back what was withheld
+  int64_t passed_ = 0, released_ = 0;  // rows
 };
 
 }  // namespace shmfast

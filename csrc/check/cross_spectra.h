@@ -7,7 +7,9 @@
 
 namespace shmfast {
 
+namespace check {
 struct Group;
+}
 
 // docs/model-file.md says what each number means. Any number of threads may share one.
 struct CrossSpectra {
@@ -24,7 +26,7 @@ struct CrossSpectra {
   int step;                    // rows in each block mean
   std::vector<int> bins;       // of a segment's Fourier transform
   std::vector<double> scales;  // the size of each channel's vibration in them; 0 if it has none
-  std::vector<std::shared_ptr<const Group>> groups;
+  std::vector<std::shared_ptr<const check::Group>> groups;
 };
 
 // A wide array is checked in groups of neighbours: the first channel of each, and then the end.

@@ -7,18 +7,26 @@ from typing import NamedTuple
 import numpy as np
 
 from shmfast.diagnosis.findings import duration
+from shmfast.extensions import _native
 from shmfast.models.cross_spectra import CrossSpectra
 from shmfast.models.repair_model import RepairModel
 from shmfast.models.segments import wander
 from shmfast.recordings.recording import Recording
-from shmfast.recordings.samples import Doubles, Samples
-from shmfast.repairing.agreement import Fault
-from shmfast.repairing.watch import Watch, described, explained
+from shmfast.recordings.samples import Doubles, Samples, native_samples
 
 # A fault must last this many hops. Something that shakes one sensor alone may last fewer.
 _LASTING = 3
 # With no model, the first so many rows are the reference for a few times as many, and so on.
 _FIRST_ROWS, _GROWTH = 4096, 4
+
+
+class Fault(NamedTuple):
+    """A channel that holds `gain` times the signal of channel `source`, `lag` rows late."""
+
+    label: str
+    source: int
+    gain: float = 1.0  # 0 for one that follows no other
+    lag: float = 0.0
 
 
 class Disagreement(NamedTuple):
@@ -60,10 +68,10 @@ class Comparison:
             self._note(watch, 0, len(data), "")
             return
         assert watch.last_mismatch
-        self.mismatch = explained(watch.last_mismatch, self._names)
-        for channel, source in enumerate(() if (o := watch.last_mismatch.order) is None else o):
+        self.mismatch = watch.last_mismatch.explained(self._names)
+        for channel, source in enumerate(watch.last_mismatch.order):
             if channel != source:
-                self._add(channel, range(len(data)), Fault("swapped", int(source)), "")
+                self._add(channel, range(len(data)), _native.Fault.swapped(source), "")
 
     def _with_itself(self, data: Samples) -> None:
         known = _FIRST_ROWS
@@ -80,16 +88,13 @@ class Comparison:
                 return
             known = end
 
-    def _watched(self, data: Samples, spectra: CrossSpectra) -> Watch:
-        watch = Watch(spectra)
-        for top in range(0, len(data), watch.hop):
-            watch.advance(data[top : top + 2 * watch.hop, self._columns])
-        return watch
+    def _watched(self, data: Samples, spectra: CrossSpectra) -> _native.Watch:
+        return _native.Watch(spectra.native, native_samples(data), self._columns)
 
-    def _lasting(self, watch: Watch) -> bool:
+    def _lasting(self, watch: _native.Watch) -> bool:
         return any(episode.hops >= _LASTING for episode in watch.episodes)
 
-    def _note(self, watch: Watch, first: int, total: int, basis: str) -> None:
+    def _note(self, watch: _native.Watch, first: int, total: int, basis: str) -> None:
         # Against a reference, a short recording need only be faulty throughout.
         enough = _LASTING if first else min(_LASTING, max(total // watch.hop - 1, 1))
         for episode in watch.episodes:
@@ -97,7 +102,7 @@ class Comparison:
                 rows = range(first + episode.began, first + episode.ended)
                 self._add(episode.channel, rows, episode.fault, basis)
 
-    def _add(self, channel: int, rows: range, fault: Fault, basis: str) -> None:
-        reason = described(fault, self._names, self._recording.rate) + basis
-        fault = fault._replace(source=self._columns[fault.source])
+    def _add(self, channel: int, rows: range, found: _native.Fault, basis: str) -> None:
+        reason = found.described(self._names, self._recording.rate or 0) + basis
+        fault = Fault(found.label, self._columns[found.source], found.gain, found.lag)
         self.disagreements.append(Disagreement(self._columns[channel], rows, fault, reason))

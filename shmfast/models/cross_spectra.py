@@ -5,48 +5,24 @@ from __future__ import annotations
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from shmfast.base.arguments import whole_number
-from shmfast.models.segments import (
-    SEGMENT,
-    TAPER,
-    Complexes,
-    Segments,
-    block_means,
-    wander,
-)
+from shmfast.extensions import _native
+from shmfast.models.segments import SEGMENT, TAPER, Complexes, segment_sums, wander
 from shmfast.recordings.samples import Doubles, Indices, Mask, Samples, median
 
-# The check inverts a matrix for each frequency, so it takes only the most telling ones, and
-# takes a wide array in groups of neighbouring channels.
-_BINS = 16
-_GROUP = 48
 # The lowest bins hold what is left of the baseline.
 _ALL, _LOWEST = np.arange(SEGMENT // 2), 2
 _STEPS = (1, 2, 4, 8, 16, 32, 64)
 _PLENTY, _CHANCE = 0.8, 0.25  # of `coherence`
 # Learning reads at most this many excerpts, each of this many block means.
 _EXCERPTS, _EXCERPT_ROWS = 24, 1024
-# No channel is taken to follow the others more closely than this share of its power.
-NOISE_FLOOR = 0.01
-
-
-class Group(NamedTuple):
-    """Channels that are checked against each other."""
-
-    columns: slice
-    bins: Indices
-    scales: Doubles
-    # Over the scales, (bins + 1, channels, channels). The last is the mean over all frequencies,
-    # which lost samples spread into every bin.
-    matrices: Complexes
-
-    def scaled(self, rows: Doubles) -> Doubles:
-        return rows / np.where(self.scales > 0, self.scales, np.nan)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,13 +30,18 @@ class CrossSpectra:
     step: int  # rows in each block mean, which brings slow modes within a segment's reach
     bins: Indices  # of a segment's Fourier transform
     scales: Doubles  # the size of each channel's vibration in those bins; 0 if it has none
-    matrices: Sequence[Complexes]  # for each of `groups`
+    # For each group of channels, over the scales: (bins + 1, channels, channels). The last is the
+    # mean over all frequencies, which lost samples spread into every bin.
+    matrices: Sequence[Complexes]
     wander: Doubles  # each channel's, as `segments.wander` gives it; NaN if unknown
 
-    @property
-    def groups(self) -> list[Group]:
-        parts = zip(_groups(len(self.scales)), self.matrices, strict=True)
-        return [Group(some, self.bins, self.scales[some], matrices) for some, matrices in parts]
+    @cached_property
+    def native(self) -> _native.CrossSpectra:
+        packed = np.concatenate([_packed(matrix).ravel() for matrix in self.matrices])
+        return _native.CrossSpectra(self.step, self.bins.tolist(), self.scales.tolist(), packed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "native"}
 
     @property
     def coherence(self) -> float:
@@ -69,14 +50,7 @@ class CrossSpectra:
 
     def unexplained(self, dead: Mask) -> Doubles:
         """The power of each dead channel that the live ones do not explain; NaN for a live one."""
-        powers = np.full(len(dead), np.nan)
-        for columns, _, scales, matrices in self.groups:
-            own = dead[columns]
-            missed = diagonal(np.linalg.inv(precision(matrices[:-1])[:, own][:, :, own]))
-            *in_bins, overall = diagonal(matrices)[:, own]
-            share = missed.sum(axis=0) / np.maximum(np.sum(in_bins, axis=0), 1e-30)
-            powers[columns][own] = share * overall * scales[own] ** 2
-        return powers
+        return np.array(self.native.unexplained(dead.tolist()))
 
     @classmethod
     def learn(cls, signals: Sequence[Samples]) -> CrossSpectra | None:
@@ -113,7 +87,8 @@ class CrossSpectra:
     def _of(cls, step: int, matrices: Sequence[Complexes], wander: Doubles) -> CrossSpectra:
         shares = [_predictable(_over_scales(matrix)[0]) for matrix in matrices]
         worth = sum((power * share).sum(axis=1) for power, share in shares)
-        best = _LOWEST + np.sort(np.argsort(-np.asarray(worth)[_LOWEST:])[:_BINS])
+        # The check inverts a matrix for each frequency, so it takes only the most telling ones.
+        best = _LOWEST + np.sort(np.argsort(-np.asarray(worth)[_LOWEST:])[: _native.CHECKED_BINS])
         kept = [np.concatenate([m[best], m.real.mean(axis=0, keepdims=True)]) for m in matrices]
         scaled, scales = zip(*map(_over_scales, kept), strict=True)
         stored = [_unpacked(_packed(matrix)) for matrix in scaled]
@@ -143,9 +118,11 @@ class CrossSpectra:
             )
             for text, g in zip(description["matrices"], _groups(channels), strict=True)
         ]
-        if not all(np.isfinite(part).all() for part in (scales, *matrices)):
-            raise ValueError("the model's spectra hold numbers that are not finite")
-        return cls(step, bins, scales, list(map(_unpacked, matrices)), wander)
+        packed = np.concatenate([matrix.ravel() for matrix in matrices])
+        native = _native.CrossSpectra(step, bins.tolist(), scales.tolist(), packed)  # checks them
+        spectra = cls(step, bins, scales, list(map(_unpacked, matrices)), wander)
+        vars(spectra)["native"] = native
+        return spectra
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, CrossSpectra) and self.description() == other.description()
@@ -154,45 +131,37 @@ class CrossSpectra:
         return hash(self.scales.tobytes())
 
 
-def diagonal(matrices: npt.NDArray[Any]) -> Doubles:
+def _diagonal(matrices: npt.NDArray[Any]) -> Doubles:
     return matrices.diagonal(axis1=1, axis2=2).real
 
 
-def precision(matrices: Complexes) -> Complexes:
-    """The inverses. Row c of one, over its diagonal entry, gives what others miss of channel c."""
-    floor = (NOISE_FLOOR * diagonal(matrices) + 1e-9)[..., None] * np.eye(matrices.shape[1])
-    return np.asarray(np.linalg.inv(matrices + floor), np.complex128)
-
-
 def _groups(channels: int) -> list[slice]:
-    count = -(-channels // _GROUP)
-    return [slice(n * channels // count, (n + 1) * channels // count) for n in range(count)]
+    return [slice(*edges) for edges in pairwise(_native.group_edges(channels))]
 
 
 def _measured(signals: Sequence[Samples], step: int) -> list[Complexes] | None:
     """Each group's matrices at every bin, or None if there are too few segments."""
     length, groups = _EXCERPT_ROWS * step, _groups(signals[0].shape[1])
     excerpts = [s[top : top + length] for s in signals for top in range(0, len(s), length)]
-    means = [block_means(rows, step) for rows in excerpts[:: -(-len(excerpts) // _EXCERPTS) or 1]]
-    means = [rows for rows in means if len(rows) >= SEGMENT]
-    if sum(map(len, means)) < SEGMENT * max(16, 2 * groups[0].stop):
+    excerpts = excerpts[:: -(-len(excerpts) // _EXCERPTS) or 1]
+    excerpts = [rows for rows in excerpts if len(rows) > (SEGMENT - 1) * step]
+    if sum(-(-len(rows) // step) for rows in excerpts) < SEGMENT * max(16, 2 * groups[0].stop):
         return None
     matrices = []
     for group in groups:
-        parts = [Segments(rows[:, group], _ALL) for rows in means]
+        parts = [segment_sums(rows[:, group], step) for rows in excerpts]
+        products, shared, scraps, powers = map(np.array, zip(*parts, strict=True))
         # Loud excerpts count for no more than quiet ones.
-        powers = np.array([part.powers() for part in parts])
         usual = median(np.where(powers > 0, powers, np.nan))
         weights = 1 / np.maximum(np.nan_to_num(median((powers / usual).T)), 0.5)
-        products = np.tensordot(weights, [part.products for part in parts], 1)
-        shared, own = np.tensordot(weights, [part.coverage for part in parts], 1)
-        matrices.append(_as_if_whole(products, shared, own))
+        sums = (np.tensordot(weights, part, 1) for part in (products, shared, scraps))
+        matrices.append(_as_if_whole(*sums))
     return matrices
 
 
-def _as_if_whole(products: Complexes, shared: Doubles, own: Doubles) -> Complexes:
-    """Undoes `Segments.expected`."""
-    spread = products.real.mean(axis=0) * own / np.maximum(shared + own, 1e-9)
+def _as_if_whole(products: Complexes, shared: Doubles, scraps: Doubles) -> Complexes:
+    """Lost samples weaken the cross-spectra, and their scraps spread the mean into every bin."""
+    spread = products.real.mean(axis=0) * scraps / np.maximum(shared + scraps, 1e-9)
     return _possible((products - spread) / np.maximum(shared, 1e-9))
 
 
@@ -205,7 +174,7 @@ def _possible(matrix: Complexes) -> Complexes:
 
 
 def _over_scales(matrix: Complexes) -> tuple[Complexes, Doubles]:
-    scales = np.sqrt(np.maximum(diagonal(matrix).mean(axis=0), 0))
+    scales = np.sqrt(np.maximum(_diagonal(matrix).mean(axis=0), 0))
     divisors = np.where(scales > 0, scales, np.inf)
     return matrix / divisors / divisors[:, None], scales
 
@@ -215,8 +184,10 @@ def _predictable(matrix: Complexes) -> tuple[Doubles, Doubles]:
 
     The share is squared, since chance alone makes noise look a little predictable.
     """
-    power = diagonal(matrix)
-    return power, np.maximum(1 - 1 / (diagonal(precision(matrix)) * power + 1e-30), 0) ** 2
+    power = _diagonal(matrix)
+    floor = (_native.NOISE_FLOOR * power + 1e-9)[..., None] * np.eye(matrix.shape[1])
+    precision = _diagonal(np.linalg.inv(matrix + floor))
+    return power, np.maximum(1 - 1 / (precision * power + 1e-30), 0) ** 2
 
 
 def _packed(matrix: Complexes) -> npt.NDArray[np.float32]:

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shmfast.base.errors import ModelMismatchError
+from shmfast.extensions import _native
 from shmfast.models.cross_spectra import CrossSpectra
 from shmfast.models.repair_model import Filler
 from shmfast.recordings.samples import Doubles, Samples, mean
-from shmfast.repairing.agreement import Faults, shifted
 from shmfast.repairing.repaired import Distrusted, Unfilled
-from shmfast.repairing.watch import Watch, described, explained
 
 _HOPS_TO_REFUSE = 4
 _ENOUGH_SAMPLES = 16
@@ -23,7 +22,7 @@ _SPIKE = 20.0  # median deviations
 
 class _Hop(NamedTuple):
     rows: Doubles
-    faults: Faults
+    faults: dict[int, _native.Fault]
     fits: bool
 
 
@@ -55,18 +54,24 @@ class CheckedFiller:
     @property
     def distrusted(self) -> list[Distrusted]:
         return [
-            Distrusted(start, stop, self._names[c], f.label, described(f, self._names, self._rate))
-            for start, stop, c, f, *_ in self._watch.episodes
+            Distrusted(
+                e.start,
+                e.stop,
+                self._names[e.channel],
+                e.fault.label,
+                e.fault.described(self._names, self._rate or 0),
+            )
+            for e in self._watch.episodes
         ]
 
     @property
     def mismatch(self) -> str | None:
         """Why the model does not fit the latest rows, if it does not."""
-        return explained(self._watch.mismatch, self._names) if self._watch.mismatch else None
+        return self._watch.mismatch.explained(self._names) if self._watch.mismatch else None
 
     def _forget(self) -> None:
         """What was found in a signal stands until the next one begins."""
-        self._watch = Watch(self._spectra, self._keep)
+        self._watch = _native.Watch(self._spectra.native, self._keep)
         self.unfilled: deque[Unfilled] = deque(maxlen=self._keep)
         # Over each channel's distrusted samples: their count, the squares of what its own fills
         # would have missed of them, and the squares of their vibration.
@@ -97,8 +102,11 @@ class CheckedFiller:
             self._forget()
         size, trusted = self._watch.hop, [self._waiting[:0]]
         while len(self._waiting) >= needed:
-            ahead = self._waiting[: 2 * size]
-            faults = self._watch.advance(ahead, urgent=bool(np.isnan(ahead).any()))
+            for top in range(
+                size if self._position else 0, min(2 * size, len(self._waiting)), size
+            ):
+                self._watch.add(self._waiting[top : top + size])
+            faults = self._watch.advance()
             rows, self._waiting = self._waiting[:size].copy(), self._waiting[size:]
             self._hops.append(_Hop(rows, faults, not self._watch.mismatch))
             if reason := self.mismatch:
@@ -116,7 +124,7 @@ class CheckedFiller:
         watch = self._watch
         if self._strict and self._position and watch.mostly_mismatched and watch.mismatched >= hops:
             assert watch.last_mismatch
-            raise ModelMismatchError(explained(watch.last_mismatch, self._names))
+            raise ModelMismatchError(watch.last_mismatch.explained(self._names))
 
     def _released(self, final: list[Doubles]) -> Doubles:
         ready, done = np.concatenate([self._ready, *final]), 0
@@ -134,7 +142,10 @@ class CheckedFiller:
         elif hop.faults:
             vibration = filled - mean(filled, axis=0)
             for channel, fault in hop.faults.items():
-                estimate = np.nan_to_num(shifted(vibration[:, fault.source], round(fault.lag)))
+                estimate = np.nan_to_num(
+                    np.roll(vibration[:, fault.source], lag := round(fault.lag))
+                )
+                estimate[slice(lag) if lag >= 0 else slice(lag, None)] = 0
                 own = hop.rows[:, channel]
                 level, gain = self._fitted(channel, own, estimate, fault.gain)
                 filled[:, channel] = np.where(np.isnan(own), level + gain * estimate, own)

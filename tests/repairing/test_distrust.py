@@ -201,7 +201,7 @@ def test_a_stream_of_any_blocks_equals_repair():
 @pytest.mark.slow
 def test_a_wide_array_is_checked_in_groups():
     spectra = CrossSpectra.learn([structure(8192, channels=60)])
-    assert [group.columns for group in spectra.groups] == [slice(0, 30), slice(30, 60)]
+    assert [matrix.shape for matrix in spectra.matrices] == [(17, 30, 30)] * 2
     model = shmfast.fit_linear(Recording(structure(4096, channels=60), 20))
     x = structure(1024 * model.metadata.spectra.step, seed=1, channels=60)
     x[:, 40] *= -1

@@ -1,0 +1,24 @@
+// Finds the few channels whose faults explain why a stretch disagrees with its model.
+//
+// A healthy neighbour can be predicted worse than the culprit. So this asks which channels, left
+// out, restore the agreement of the rest; names a fault for each; and keeps the likeliest account.
+#pragma once
+
+#include "check/stretch.h"
+
+namespace shmfast::check {
+
+// With neither part, the stretch does not tell.
+struct Verdict {
+  std::optional<Faults> faults;
+  std::optional<Mismatch> mismatch;
+
+  bool is_healthy() const { return faults && faults->empty(); }
+};
+
+// The `likely` channels are tried first.
+Verdict blame(Stretch& stretch, Channels likely = 0);
+
+Channels channels_of(const Faults& faults);
+
+}  // namespace shmfast::check

@@ -9,6 +9,7 @@ void bind_engines(py::module_&);
 void bind_screening(py::module_&);
 void bind_diagnosis(py::module_&);
 void bind_linear(py::module_&);
+void bind_fitting(py::module_&);
 void bind_windows(py::module_&);
 void bind_check(py::module_&);
 void bind_repair(py::module_&);
@@ -53,6 +54,7 @@ PYBIND11_MODULE(_native, module) {
   bind_screening(module);
   bind_diagnosis(module);
   bind_linear(module);
+  bind_fitting(module);
   bind_windows(module);
   bind_check(module);
   bind_repair(module);

@@ -6,20 +6,17 @@ recording would mostly learn.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from shmfast.models.linear.survey import Moments
 from shmfast.recordings.jumps import without_jumps
 from shmfast.recordings.samples import (
     Doubles,
     Indices,
     Mask,
     Samples,
-    chunks,
-    in_blocks,
-    mean,
     median,
     runs,
 )
@@ -67,11 +64,11 @@ def own_fit(data: Samples, whole: Method, rate: float | None) -> tuple[Events, M
 
 def _events(data: Samples, level: Samples) -> Events | None:
     """`level` is `data` without its jumps."""
-    common = _over_quiet(level, lambda blocks: blocks - mean(blocks, axis=1)[:, None])
+    common = _over_quiet(Moments.of(level, _BLOCK).variances)
     # A slow mode's power in a block also swings widely, but that of its steps does not.
-    is_loud = common > _LOUD
-    if is_loud.any():
-        is_loud &= _over_quiet(level, lambda blocks: np.diff(blocks, axis=1)) > _LOUD_STEPS
+    if not (is_loud := common > _LOUD).any():
+        return None
+    is_loud &= _over_quiet(Moments.of(level, _BLOCK, steps=True).powers) > _LOUD_STEPS
     loud = np.zeros(len(common), bool)
     for start, stop in zip(*runs(~(common < _QUIET)), strict=True):
         if is_loud[start:stop].any():
@@ -94,12 +91,8 @@ def _events(data: Samples, level: Samples) -> Events | None:
     return Events(np.where(rows[:, None] < 0, np.nan, data[rows] - levels), levels, rows, inside)
 
 
-def _over_quiet(data: Samples, motion: Callable[[Doubles], Doubles]) -> Doubles:
-    """The power of that motion in each block, over its power in the quiet ones."""
-    parts = [
-        mean(motion(in_blocks(data[rows], _BLOCK)) ** 2, axis=1) for rows in chunks(data, _BLOCK)
-    ]
-    powers = np.concatenate(parts)
+def _over_quiet(powers: Doubles) -> Doubles:
+    """Each block's power, over that of the quiet ones."""
     powers[~(powers > 0)] = np.nan
     ranks = np.isfinite(powers).sum(axis=0) // 5
     quiet = np.sort(powers, axis=0)[ranks, np.arange(len(ranks))]

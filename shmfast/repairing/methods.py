@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shmfast.models.cross_spectra import CrossSpectra
+from shmfast.models.linear.survey import Moments
 from shmfast.models.repair_model import ErrorModel, Filler
 from shmfast.recordings.jumps import Jump, without_jumps
 from shmfast.recordings.samples import Mask, Samples
@@ -65,7 +66,9 @@ def fitted_on(data: Samples, rate: float | None, longest_gap: float | None) -> M
     from shmfast.models.linear.levels import LevelFit
     from shmfast.models.linear.parameters import longest_blackout
 
-    (level, jumps), columns = without_jumps(data), range(data.shape[1])
+    # With nothing to fill, one row tells which channels are known, and needs no fit.
+    is_idle = _only_dead_channels_are_lost(data)
+    (level, jumps), columns = without_jumps(data[:1] if is_idle else data), range(data.shape[1])
     fit = LevelFit([Signal(level, columns)], rate, for_own_gaps=True)
     levels, unknown = fit.levels(), np.flatnonzero(~fit.measured).tolist()
     limit = longest_blackout(levels) if longest_gap is None else longest_gap
@@ -84,5 +87,11 @@ def fitted_on(data: Samples, rate: float | None, longest_gap: float | None) -> M
     has_jumps, filler = bool(jumps), filler_of(levels, limit)
     # A trial's rows are left out of its model, so they must be a small part of the recording.
     rows = min(filler.trial_rows, max(len(data) // 8, min(256, len(data) // 3), 1))
-    name = f"{filler.name}, fitted on this recording"
+    name = "nothing could be filled" if is_idle else f"{filler.name}, fitted on this recording"
     return Method(name, fill, trial, rows, 8, limit, columns, filler.errors, jumps, True, unknown)
+
+
+def _only_dead_channels_are_lost(data: Samples) -> bool:
+    if not (dead := np.isnan(data[0])).any():
+        return False
+    return np.array_equal(Moments.of(data, 1024).counts.sum(axis=0), len(data) * ~dead)

@@ -9,7 +9,7 @@ from scipy import signal
 from benchmarks.structures import earthquake, modes
 from shmfast import Recording, repair
 from shmfast.base.threads import one_blas_thread
-from shmfast.models.linear import fit_linear, regression
+from shmfast.models.linear import fit_linear
 from shmfast.recordings import loss_patterns
 from shmfast.recordings.samples import interpolated
 
@@ -45,13 +45,6 @@ def plain():
 @pytest.fixture(scope="module")
 def linear():
     return fit_linear(Recording(PALISADEN[8000:]))
-
-
-def test_lagged_products_equal_their_definition():
-    rng = np.random.default_rng(0)
-    x, weights = rng.standard_normal((54, 3)), np.repeat(rng.random(5) * [1, 0, 1, 1, 1], 10)
-    lagged = np.stack([x[t : t + 5].ravel() for t in range(50)])
-    np.testing.assert_allclose(regression.lagged_products(x, weights), lagged.T * weights @ lagged)
 
 
 def test_the_order_comes_from_the_data():

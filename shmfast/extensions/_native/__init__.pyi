@@ -2,6 +2,7 @@
 from .check import *
 from .diagnosis import *
 from .engines import *
+from .fitting import *
 from .linear import *
 from .module import *
 from .repair import *

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shmfast.recordings.samples import Doubles, Indices, Mask, Samples, measured_counts, runs
+from shmfast.models.linear.survey import Moments
+from shmfast.recordings.samples import Doubles, Indices, Mask, Samples, runs
 
 # Several of the slowest periods that a baseline should leave alone.
 _LENGTH = 2048
@@ -20,6 +21,11 @@ class Signal(NamedTuple):
     data: Samples
     columns: Sequence[int]
 
+    def part(self, rows: slice) -> Samples:
+        """With the channels in order."""
+        is_in_order = list(self.columns) == sorted(self.columns)
+        return self.data[rows] if is_in_order else self.data[rows].take(self.columns, axis=1)
+
 
 class Excerpt(NamedTuple):
     source: int
@@ -28,7 +34,7 @@ class Excerpt(NamedTuple):
 
 def choose_excerpts(sources: Sequence[Signal]) -> list[Excerpt]:
     """Evenly spread stretches, among them each channel's best and more where rare ones live."""
-    counts = [measured_counts(data, _LENGTH)[:, columns] for data, columns in sources]
+    counts = [Moments.of(data, _LENGTH).counts[:, columns] for data, columns in sources]
     every = np.concatenate(counts)
     chosen = every.any(axis=1)
     budget = min(_ROWS, _VALUES // every.shape[1]) // _LENGTH

@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from shmfast.models.linear.coarse import block_means
 from shmfast.models.linear.excerpts import Signal
 from shmfast.models.linear.fitting import Fit
 from shmfast.models.linear.model import LinearModel
 from shmfast.models.linear.parameters import LARGEST_FACTOR, LONGEST_GAP, Level, Parameters
+from shmfast.models.linear.survey import Gaps, Moments
 from shmfast.models.metadata import Metadata
 from shmfast.models.provenance import seen
 from shmfast.recordings.dropouts import without_dropouts
 from shmfast.recordings.jumps import without_jumps
 from shmfast.recordings.recording import Recording
-from shmfast.recordings.samples import Doubles, Samples, chunks, in_blocks, mean, measured_counts
+from shmfast.recordings.samples import Doubles, Samples, mean
 
 # Means are needed for a mode with a period of this many rows, and then serve those down to half.
 _SLOW_PERIOD = 400
@@ -27,7 +29,8 @@ _PROMINENCE = 4.0
 _ENOUGH_MEANS = 256
 # A stream waits for twice this many means.
 _LONGEST_IN_MEANS = 128
-_SEGMENT, _FEWEST_SEGMENTS, _MOST_VALUES = 256, 4, 1 << 22
+_SEGMENT, _FEWEST_SEGMENTS, _MOST_SEGMENTS, _MOST_VALUES = 256, 4, 512, 1 << 22
+_SHORT_GAP = 24
 
 
 def fit_recordings(recordings: Sequence[Recording], keep_flat: bool) -> LinearModel:
@@ -51,7 +54,7 @@ def fit_recordings(recordings: Sequence[Recording], keep_flat: bool) -> LinearMo
 def _without_dropouts(sources: Sequence[Signal]) -> list[Signal]:
     """A channel that is flat in every source stays, and is learnt as a constant."""
     cleaned = [Signal(without_dropouts(data), columns) for data, columns in sources]
-    left = np.sum([measured_counts(d, len(d))[0, columns] for d, columns in cleaned], axis=0)
+    left = np.sum([Moments.of(d, len(d)).counts[0, columns] for d, columns in cleaned], axis=0)
     for (data, columns), source in zip(cleaned, sources, strict=True):
         if data is not source.data:
             flat = np.asarray(columns)[left == 0]
@@ -62,7 +65,7 @@ def _without_dropouts(sources: Sequence[Signal]) -> list[Signal]:
 class LevelFit:
     """A fit on the rows and, where they have slow modes, one on their means, and so on.
 
-    `for_own_gaps` says that it will fill only these sources, whose gaps may all be short.
+    `for_own_gaps` says that it will fill just its only source, whose gaps may all be short.
     """
 
     def __init__(
@@ -72,9 +75,10 @@ class LevelFit:
         for_own_gaps: bool = False,
         longest_gap: int = LONGEST_GAP,
     ) -> None:
-        self._fit, self._coarser = Fit(sources, rate, longest_gap), None
+        gaps = _gaps_to_fill(sources[0].data) if for_own_gaps else None
+        self._fit, self._coarser = Fit(sources, rate, longest_gap, gaps), None
         self.measured, self._factor = self._fit.measured, 1
-        if not for_own_gaps or any(_has_long_gaps(source.data) for source in sources):
+        if gaps is None or gaps.lengths.max(initial=0) >= _SLOW_PERIOD // 8:
             self._factor = _choose_factor(sources)
         if (factor := self._factor) > 1:
             means = [Signal(block_means(data, factor), columns) for data, columns in sources]
@@ -87,10 +91,10 @@ class LevelFit:
         return [own, *self._coarser.levels(means)] if self._coarser else [own]
 
 
-def _has_long_gaps(data: Samples) -> bool:
-    """Besides channels that are lost throughout, which stay so."""
-    counts = measured_counts(data, _SLOW_PERIOD // 8)[:-1]
-    return bool(((counts == 0) & counts.any(axis=0)).any())
+def _gaps_to_fill(data: Samples) -> Gaps:
+    """The long ones. A channel that is lost throughout stays so."""
+    gaps = Gaps.of(data, _SHORT_GAP)
+    return gaps.only(gaps.lengths < len(data))
 
 
 def _choose_factor(sources: Sequence[Signal]) -> int:
@@ -99,7 +103,7 @@ def _choose_factor(sources: Sequence[Signal]) -> int:
     rows, periods = sum(len(source.data) for source in sources), []
     # Each pass looks at eight times slower modes than the last, in means of eight rows.
     means, stride = data[: _MOST_VALUES // len(columns)], 1
-    while len(means := _plain_means(means, 8)) >= _SEGMENT:
+    while len(means := Moments.of(means, 8).means) >= _SEGMENT:
         stride *= 8
         periods += [stride * period for period in _peak_periods(means)]
     if max(periods, default=0) < _SLOW_PERIOD:
@@ -110,21 +114,24 @@ def _choose_factor(sources: Sequence[Signal]) -> int:
     return factor if factor >= 8 else 1
 
 
-def _plain_means(data: Samples, length: int) -> Doubles:
-    return np.concatenate([mean(in_blocks(data[r], length), axis=1) for r in chunks(data, length)])
-
-
 def _peak_periods(data: Doubles) -> list[float]:
     """In rows, of the peaks of the channels' joint spectrum."""
     length = min(_SEGMENT, len(data) // _FEWEST_SEGMENTS)
     starts = np.arange(0, len(data) - length + 1, length // 2)
-    segments = data[starts[:: len(starts) // 64 + 1, None] + np.arange(length)]
-    segments = np.nan_to_num(segments - mean(segments, axis=1)[:, None])
-    powers = np.abs(np.fft.rfft(segments * np.hanning(length)[:, None], axis=1)[:, 1:]) ** 2
+    count = min(len(starts) * data.shape[1], _MOST_SEGMENTS)
+    # Evenly spread in time, and from each channel in turn.
+    firsts, columns = (
+        starts[np.arange(count) * len(starts) // count],
+        np.arange(count) % data.shape[1],
+    )
+    segments = sliding_window_view(data, length, axis=0)[firsts, columns]
+    segments -= mean(segments, axis=1)[:, None]
+    segments[np.isnan(segments)] = 0
+    powers = np.abs(np.fft.rfft(segments * np.hanning(length))[:, 1:]) ** 2
     # Every segment and channel has one say, so that a jolt or a loud channel does not decide.
-    spectrum = np.log(powers + 1e-300).mean(axis=(0, 2))
+    spectrum = np.log(powers + 1e-300).mean(axis=0)
     left, right = np.minimum.accumulate(spectrum), np.minimum.accumulate(spectrum[::-1])[::-1]
-    chance = 6 / np.sqrt(len(segments) * data.shape[1])
+    chance = 6 / np.sqrt(count)
     is_peak = spectrum - np.maximum(left, right) > max(np.log(_PROMINENCE), chance)
     is_peak[1:-1] &= (spectrum[1:-1] > spectrum[:-2]) & (spectrum[1:-1] > spectrum[2:])
     return [length / (n + 1) for n in np.flatnonzero(is_peak).tolist()]

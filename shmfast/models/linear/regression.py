@@ -6,20 +6,22 @@ every order then comes from one Cholesky factorisation, even with fewer samples 
 
 from __future__ import annotations
 
-from functools import cache
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy.linalg import lapack
 
-from shmfast.models.linear.solver import summed_along_diagonals
+from shmfast.base.threads import runtime
+from shmfast.extensions import _native
+from shmfast.models.linear.parallel import in_parallel
 from shmfast.recordings.samples import Doubles
 
 # The least is a noise floor, which keeps duplicated channels and pure tones well conditioned.
 _RIDGES = np.logspace(-9, 0, 19)
+_FIRST_RIDGE = 12
 # More lags cost time, so they must take this share off the residuals' variance.
 _WORTH = 0.005
+_SMALL = 160  # the side of a matrix that is not worth another thread
 
 
 class Choice(NamedTuple):
@@ -32,62 +34,58 @@ def highest_order(channels: int) -> int:
     return min(64, max(640 // channels, min(6, 1024 // channels)))
 
 
-def lagged_products(x: Doubles, weights: Doubles) -> Doubles:
-    """The sum over t of weights[t] times the outer square of x[t : t + lags + 1], flattened.
-
-    `x` has `lags` more rows than `weights`. Each block of the result is the one up and to its left
-    moved on by a row, so the two differ only where the weights change.
-    """
-    count, channels = len(weights), x.shape[1]
-    lags = len(x) - count
-    weighted = (x[:count] * weights[:, None]).T
-    first = np.hstack([weighted @ x[lag : lag + count] for lag in range(lags + 1)])
-    drops = -np.diff(weights, prepend=0, append=0)
-    changes = np.flatnonzero(drops)
-    states = sliding_window_view(x.ravel(), lags * channels)[::channels][changes]
-    steps = np.empty((first.shape[1],) * 2)
-    steps[channels:, channels:] = (states.T * drops[changes]) @ states
-    steps[:channels], steps[:, :channels] = first, first.T
-    return summed_along_diagonals(steps, channels)
-
-
 def choose(covariance: Doubles, count: float, channels: int, last: Choice | None) -> Choice:
     """Climb the evidence, from `last`. `covariance` is the mean of `count` lagged products."""
-    lags = len(covariance) // channels - 1
-    # The newest lag first and the predicted row last, so that each order is a leading part.
-    nested = np.roll(covariance[::-1, ::-1], (-channels, -channels), axis=(0, 1))
-    penalties = np.roll(_penalties(lags, channels)[::-1], -channels)
+    lags, found = len(covariance) // channels - 1, {}
 
-    @cache
-    def best(index: int) -> tuple[float, int]:
-        ridge = _RIDGES[index]
-        factor, failed = lapack.dpotrf(nested + np.diag(ridge * penalties), lower=True)
-        if failed:
-            return -np.inf, 1
-        complexity = np.log(factor.diagonal() ** 2 / (ridge * penalties)).reshape(-1, channels)
-        # What each lag explains, and then what none does.
-        parts = factor[-channels:].reshape(channels, -1, channels).transpose(1, 0, 2)
-        residuals = np.cumsum((parts @ parts.transpose(0, 2, 1))[::-1], axis=0)[-2::-1]
-        evidence = (
-            channels * (channels + 2) * np.log(ridge)
-            - channels * complexity.sum(axis=1).cumsum()[:-1]
-            - (count + channels + 2) * np.linalg.slogdet(residuals)[1]
-        )
-        enough = evidence >= evidence.max() - _WORTH * count * channels
-        return float(evidence.max()), int(enough.argmax()) + 1
+    def best(order: int, ridge: int) -> tuple[float, int]:
+        """The most evidence of any order up to this one, and the least order that is near it."""
+        if (order, ridge) not in found:
+            evidence = _evidence(covariance, count, channels, Choice(order, ridge))
+            enough = evidence >= evidence.max() - _WORTH * count * channels
+            found[order, ridge] = float(evidence.max()), int(enough.argmax()) + 1
+        return found[order, ridge]
 
-    index = len(_RIDGES) * 2 // 3 if last is None else last.ridge
+    order, index = last or (best(lags, _FIRST_RIDGE)[1], _FIRST_RIDGE)
+    # The lags that are not needed hardly move the best ridge, and cost the most.
+    reach = min(lags, order + order // 4)
+    around = range(max(index - 1, 0), min(index + 2, len(_RIDGES)))
+    in_parallel(partial(best, reach), around, reach * channels > _SMALL)
+    while index + 1 < len(_RIDGES) and best(reach, index)[0] == -np.inf:
+        index += 1
     for step in (-1, 1):
-        while 0 <= index + step < len(_RIDGES) and best(index + step) > best(index):
+        while 0 <= index + step < len(_RIDGES) and best(reach, index + step) > best(reach, index):
             index += step
-    return Choice(best(index)[1], index)
+    return Choice(best(lags, index)[1], index)
 
 
 def whitening(covariance: Doubles, channels: int, choice: Choice) -> Doubles:
     penalties = _penalties(choice.order, channels)
-    part = covariance[-len(penalties) :, -len(penalties) :]
-    factor = np.linalg.cholesky(part + np.diag(_RIDGES[choice.ridge] * penalties))
-    return np.ascontiguousarray(lapack.dtrtri(factor, lower=True)[0])
+    rows = np.arange(len(covariance) - len(penalties), len(covariance))
+    for ridge in _RIDGES[choice.ridge :]:  # rounding may outweigh the chosen one
+        if (factor := _native.Cholesky(covariance, rows, ridge * penalties)).is_positive:
+            break
+    return factor.inverse(runtime())
+
+
+def _evidence(covariance: Doubles, count: float, channels: int, most: Choice) -> Doubles:
+    """Twice the log of the evidence, but for a constant, for each order from 1 up to that one."""
+    ridge, side = _RIDGES[most.ridge], len(covariance)
+    # The newest lag first and the predicted row last, so that each order is a leading part.
+    nested = np.arange(channels, (most.order + 2) * channels) % ((most.order + 1) * channels)
+    added = ridge * np.maximum(nested // channels, 1) ** 2
+    factor = _native.Cholesky(covariance, side - 1 - nested, added)
+    if not factor.is_positive:
+        return np.array([-np.inf])
+    complexity = np.log(factor.diagonal() ** 2 / added).reshape(-1, channels)
+    # What each lag explains, and then what none does.
+    parts = factor.last_rows(channels).reshape(channels, -1, channels).swapaxes(0, 1)
+    residuals = np.cumsum((parts @ parts.swapaxes(1, 2))[::-1], axis=0)[-2::-1]
+    return np.asarray(
+        channels * (channels + 2) * np.log(ridge)
+        - channels * complexity.sum(axis=1).cumsum()[:-1]
+        - (count + channels + 2) * np.linalg.slogdet(residuals)[1]
+    )
 
 
 def _penalties(lags: int, channels: int) -> Doubles:

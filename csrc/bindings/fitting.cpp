@@ -1,0 +1,105 @@
+#include "bindings/arrays.h"
+#include "fitting/block_moments.h"
+#include "fitting/cholesky.h"
+#include "fitting/gaps.h"
+
+namespace shmfast {
+namespace {
+
+// Waking the threads takes longer than this many values do.
+constexpr py::ssize_t kFewValues = 1 << 16;
+
+template <class Work>
+void run_sized(const Runtime& runtime, py::ssize_t values, const Work& work) {
+  if (values > kFewValues) return run_released(runtime, work);
+  const py::gil_scoped_release released;
+  Jobs alone;
+  work(alone);
+}
+
+void for_each(const Runtime& runtime, size_t count, const py::function& body) {
+  run_released(runtime, [&](Jobs& jobs) {
+    jobs.for_each(count, [&](size_t index, int) {
+      const py::gil_scoped_acquire acquired;
+      body(index);
+    });
+  });
+}
+
+Array<double> moments(const py::array& data, size_t length, bool of_steps, const Runtime& runtime) {
+  const Signal signal = signal_of(data);
+  require(length > 0 && length < 1 << 30);
+  Array<double> result({size_t{3}, (signal.rows() + length - 1) / length, size_t(data.shape(1))});
+  double* out = result.mutable_data();
+  const size_t part = result.size() / 3;
+  run_sized(runtime, data.size(), [&](Jobs& jobs) {
+    block_moments(signal, length, of_steps, {out, out + part, out + 2 * part}, jobs);
+  });
+  return result;
+}
+
+Array<int64_t> gaps(const py::array& data, uint32_t longer_than, const Runtime& runtime) {
+  const Signal signal = signal_of(data);
+  std::vector<Gap> found;
+  run_sized(runtime, data.size(),
+            [&](Jobs& jobs) { found = long_gaps(signal, longer_than, jobs); });
+  return Array<int64_t>({found.size(), size_t{3}}, reinterpret_cast<int64_t*>(found.data()));
+}
+
+Array<double> joined(const Array<double>& data, uint32_t longest, const Runtime& runtime) {
+  require(data.ndim() == 2);
+  const Rows rows = rows_of(data, data.shape(1));
+  Array<double> result(shape_of(data));
+  double* out = result.mutable_data();
+  run_sized(runtime, data.size(), [&](Jobs& jobs) { join_short_gaps(rows, longest, out, jobs); });
+  return result;
+}
+
+Cholesky* cholesky(const Array<double>& matrix, const Array<int>& rows,
+                   const Array<double>& added) {
+  require(matrix.ndim() == 2 && matrix.shape(0) == matrix.shape(1) && rows.size() == added.size());
+  const std::vector<int> chosen(rows.data(), rows.data() + rows.size());
+  const size_t side = matrix.shape(0);
+  require(std::all_of(chosen.begin(), chosen.end(), [&](size_t row) { return row < side; }));
+  const py::gil_scoped_release released;
+  return new Cholesky(matrix.data(), side, chosen, added.data());
+}
+
+Array<double> diagonal(const Cholesky& factor) {
+  require(factor.is_positive());
+  Array<double> result(factor.size());
+  factor.diagonal(result.mutable_data());
+  return result;
+}
+
+Array<double> last_rows(const Cholesky& factor, int count) {
+  require(factor.is_positive() && 0 <= count && count <= factor.size());
+  Array<double> result({count, factor.size()});
+  factor.last_rows(count, result.mutable_data());
+  return result;
+}
+
+Array<double> inverse(Cholesky& factor, const Runtime& runtime) {
+  require(factor.is_positive());
+  Array<double> result({factor.size(), factor.size()});
+  double* out = result.mutable_data();
+  run_sized(runtime, result.size(), [&](Jobs& jobs) { factor.inverse(out, jobs); });
+  return result;
+}
+
+}  // namespace
+
+void bind_fitting(py::module_& module) {
+  module.def("for_each", for_each);
+  module.def("block_moments", moments);
+  module.def("long_gaps", gaps);
+  module.def("join_short_gaps", joined);
+  py::class_<Cholesky>(module, "Cholesky")
+      .def(py::init(&cholesky))
+      .def_property_readonly("is_positive", &Cholesky::is_positive)
+      .def("diagonal", diagonal)
+      .def("last_rows", last_rows)
+      .def("inverse", inverse);
+}
+
+}  // namespace shmfast

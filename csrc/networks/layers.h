@@ -37,13 +37,14 @@ constexpr int kActivationNorm = 184;  // of half a run, before it is rounded
 static constexpr int activation_words(int run) { return 1 + run / 4; }
 static constexpr int weight_words(int run) { return 2 + run / 4; }
 
-// A longer run is faster, and a shorter one more accurate. The transformers' layers bear long ones.
-// The others, and most of all the one from tokens to patches, move a result further.
+// A longer run is faster, and a shorter one more accurate. The transformers' and the gate's layers
+// bear long ones. Those of the patches and the spectrum move a result furthest.
 static constexpr int run_length(Bytes bytes, int inputs, int outputs) {
   constexpr int kShortest = 32;
-  if (inputs % kTokenWidth == 0) return outputs == kPatchRows * kPatchRow ? kShortest : kTokenWidth;
-  if (inputs > kPatchRow || outputs > kPatchRow) return kHatWidth;
-  return bytes == Bytes::kShortSums || inputs == kShortest ? kShortest : 2 * kShortest;
+  if (inputs == kTokenWidth && outputs == kPatchRows * kPatchRow) return kShortest;
+  if (inputs % kTokenWidth == 0) return kTokenWidth;
+  const bool is_delicate = inputs == kPatchRow || inputs == outputs;
+  return inputs == kShortest || (is_delicate && bytes == Bytes::kShortSums) ? kShortest : 64;
 }
 
 struct Linear {

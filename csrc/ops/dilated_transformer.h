@@ -70,10 +70,17 @@ inline void patch_in(const Linear (&rows)[kPatchRows], Map f, Span span, TokenSc
 inline void patch_out(Linear layer, const float* tokens, Span span, Map g) {
   const Into patches{g.at(kPatchRows * span.row, kPatchSamples * span.column), kPatchRow};
   const int to_second_row = g.columns * kWidth - kPatchRow;
+  const Rows among{kPatchRows * span.among.first, kPatchRows * span.among.count};
+  const Ahead next = g.below(
+      {kPatchRows * span.row, kPatchSamples * span.column, kPatchSamples * span.count, among},
+      kPatchRows);
   linear<kTokenWidth, kPatchRows * kPatchRow>(
       matmul_rows(span), tokens, layer,
       [=, count = span.count](int token, int column, Vec x) SHMFAST_LAMBDA {
-        if (token < count) patches(token, column + (column >= kPatchRow) * to_second_row, x);
+        column += (column >= kPatchRow) * to_second_row;
+        // These stores are too far apart for a hardware prefetcher.
+        prefetch(next.base, next.offset + token * kPatchRow + column, kLanes);
+        if (token < count) patches(token, column, x);
       });
 }
 

@@ -12,22 +12,22 @@ from shmfast.base.errors import (
     needs_extra,
 )
 from shmfast.base.version import __version__ as __version__
-from shmfast.engines.api import compile, load, save
-from shmfast.engines.engine import Engine
-from shmfast.models.linear import LinearModel, fit_linear
-from shmfast.models.metadata import Scaling
-from shmfast.networks.architecture import FAULTS
-from shmfast.networks.hat_preparation import prepare_for_hat
-from shmfast.recordings.recording import Recording
 
 if TYPE_CHECKING:
     from shmfast.diagnosis import Verdict, diagnose, mark_faulty
+    from shmfast.engines.api import compile, load, save
+    from shmfast.engines.engine import Engine
     from shmfast.evaluation import evaluate
     from shmfast.jobs.reading import read
+    from shmfast.models.linear import LinearModel, fit_linear
+    from shmfast.models.metadata import Scaling
+    from shmfast.networks.architecture import FAULTS
+    from shmfast.networks.hat_preparation import prepare_for_hat
     from shmfast.networks.reference.hat import HAT as HAT
     from shmfast.networks.reference.tfgformer import TFGFormer as TFGFormer
     from shmfast.networks.reference.tfgformer import time_frequency_loss as time_frequency_loss
     from shmfast.recordings.formats import write
+    from shmfast.recordings.recording import Recording
     from shmfast.repairing.stream import Stream
     from shmfast.repairing.whole_recording import Repaired, repair
 
@@ -57,21 +57,31 @@ __all__ = [
     "write",
 ]
 
-# These are imported when they are first used, so that a program that runs an engine starts quickly.
+# These are imported when they are first used, so that a program waits only for what it needs.
 _NEED_TORCH = {
     "HAT": "networks.reference.hat",
     "TFGFormer": "networks.reference.tfgformer",
     "time_frequency_loss": "networks.reference.tfgformer",
 }
 _LATER = _NEED_TORCH | {
+    "Engine": "engines.engine",
+    "FAULTS": "networks.architecture",
+    "LinearModel": "models.linear",
+    "Recording": "recordings.recording",
     "Repaired": "repairing.repaired",
+    "Scaling": "models.metadata",
     "Stream": "repairing.stream",
     "Verdict": "diagnosis",
+    "compile": "engines.api",
     "diagnose": "diagnosis",
     "evaluate": "evaluation",
+    "fit_linear": "models.linear",
+    "load": "engines.api",
     "mark_faulty": "diagnosis",
+    "prepare_for_hat": "networks.hat_preparation",
     "read": "jobs.reading",
     "repair": "repairing.whole_recording",
+    "save": "engines.api",
     "write": "recordings.formats",
 }
 
@@ -82,8 +92,9 @@ def __getattr__(name: str) -> Any:
     if name not in _LATER:
         raise AttributeError(f"module 'shmfast' has no attribute {name!r}")
     with needs_extra("torch", f"shmfast.{name}") if name in _NEED_TORCH else nullcontext():
-        return getattr(import_module(f"shmfast.{_LATER[name]}"), name)
+        globals()[name] = getattr(import_module(f"shmfast.{_LATER[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_LATER.keys() - _NEED_TORCH.keys()]
+    return list(globals().keys() | _LATER.keys() - _NEED_TORCH.keys())

@@ -23,6 +23,11 @@ PYBIND11_MODULE(_native, module) {
       .def_readonly("channels", &Filler::channels)
       .def_readonly("delay", &Filler::delay)
       .def_readonly("longest_gap", &Filler::longest_gap)
+      .def_property_readonly("usual",
+                             [](const Filler& self) {
+                               return std::tie(self.usual.offsets, self.usual.scales,
+                                               self.usual.repeats);
+                             })
       .def("fresh", [](const Filler& self) { return std::shared_ptr<Filler>(self.fresh()); })
       .def("restart", &Filler::restart)
       .def("preview",

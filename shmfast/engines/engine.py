@@ -10,7 +10,7 @@ from shmfast.base import arrays
 from shmfast.base.arrays import AnyArray
 from shmfast.base.errors import needs_extra
 from shmfast.engines.backends import Options, checked_runner
-from shmfast.engines.network_filler import NetworkFiller
+from shmfast.engines.network_filler import network_filler
 from shmfast.models.model import Model
 from shmfast.models.repair_model import Filler
 from shmfast.networks.architecture import TFGFormerArchitecture
@@ -73,7 +73,7 @@ class Engine:
         return arrays.library(x).where(measured, exact, y)
 
     def filler(self, longest_gap: float | None = None) -> Filler:
-        return NetworkFiller(self, self.architecture, self.scaling, longest_gap)
+        return network_filler(self, self.architecture, self.scaling, longest_gap)
 
     def module(self) -> nn.Module:
         """A new PyTorch module with this engine's weights and metadata, to train or to inspect."""

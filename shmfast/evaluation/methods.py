@@ -15,16 +15,16 @@ from shmfast.base.arrays import is_module, to_numpy
 from shmfast.base.errors import needs_extra
 from shmfast.engines.api import load
 from shmfast.engines.engine import Engine
-from shmfast.engines.network_filler import NetworkFiller
+from shmfast.engines.network_filler import Network, network_filler
+from shmfast.extensions import _native
 from shmfast.models.metadata import Metadata, Scaling
 from shmfast.models.repair_model import Filler, RepairModel
 from shmfast.networks.architecture import TFGFormerArchitecture
 from shmfast.recordings.recording import Recording
 from shmfast.recordings.samples import Doubles, Mask, Samples
-from shmfast.repairing.blocks import BlockRepair
+from shmfast.repairing.blocks import filled_copy
 
 Method = Callable[[Doubles], Samples]
-Network = Callable[[Samples, Mask], Samples]
 
 
 class WindowModel(NamedTuple):
@@ -37,7 +37,7 @@ class WindowModel(NamedTuple):
 
     def filler(self, longest_gap: float | None = None) -> Filler:
         scaling = self.metadata.scaling or Scaling("none")
-        return NetworkFiller(self.network, self.sizes, scaling, longest_gap)
+        return network_filler(self.network, self.sizes, scaling, longest_gap)
 
 
 def named_models(given: Any, sensors: int, window: int) -> dict[str, RepairModel]:
@@ -48,9 +48,9 @@ def named_models(given: Any, sensors: int, window: int) -> dict[str, RepairModel
 
 def method(model: RepairModel, like: Recording) -> Method:
     """For samples with the channels of `like`."""
-    blocks = BlockRepair(model.filler(math.inf))
-    columns = model.metadata.columns_in(like, blocks.channels)
-    return lambda damaged: blocks.fill(damaged, columns)[0]
+    filler = model.filler(math.inf).native
+    columns = model.metadata.columns_in(like, filler.channels)
+    return lambda damaged: filled_copy(_native.WithoutJumps(filler), damaged, columns)[0]
 
 
 def _model(name: str, given: Any, sensors: int, window: int) -> RepairModel:

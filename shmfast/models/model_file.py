@@ -42,9 +42,7 @@ def read_model(path: PathLike) -> Model:
     """Read a network, from a model file or either kind of export."""
     model = read_any_model(path)
     if not isinstance(model, Model):
-        raise ModelFileError(
-            f"{path} is a linear model, which only repairs, in Python; this needs a network"
-        )
+        raise ModelFileError(f"{path} is a linear model, which only repairs; this needs a network")
     return model
 
 

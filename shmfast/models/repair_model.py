@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import numpy as np
+
+from shmfast.extensions import _native
 from shmfast.models.metadata import Metadata
 from shmfast.recordings.dropouts import ChannelStatistics
-from shmfast.recordings.samples import Doubles, Indices, Mask, Samples
+from shmfast.recordings.samples import Doubles, Indices, Mask
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -28,30 +31,38 @@ class ErrorModel(Protocol):
         """What a fill would miss of each sample in those rows, had it alone been lost."""
 
 
-class Filler(Protocol):
-    """Fills a signal of any length in one pass, with its channels in the model's order.
+class NativeLevel(Protocol):
+    @property
+    def native(self) -> _native.LinearLevel: ...
 
-    The result does not depend on how the signal is cut into blocks.
-    """
+
+class Filler(NamedTuple):
+    """Fills a signal of any length in one pass, with its channels in the model's order."""
 
     name: str  # the method, for people
-    channels: int
-    delay: int  # the most rows that it holds back
-    longest_gap: float  # the longest blackout to fill, in rows
+    native: _native.Filler  # for one signal at a time; csrc/signal/filler.h has its rules
     trial_rows: int  # enough rows to measure its error on
-    usual: ChannelStatistics  # of the training data
-    errors: ErrorModel | None  # a network has none
+    levels: Sequence[NativeLevel] = ()  # a network has none
+    errors: ErrorModel | None = None
 
-    def preview(self, signal: Samples, columns: Sequence[int]) -> None:
-        """Before any block, see where channels that are dead at the start will first be found."""
+    @property
+    def channels(self) -> int:
+        return self.native.channels
 
-    def push(self, block: Samples) -> Doubles:
-        """Take (samples, channels), NaN where lost, and return the rows that are now final."""
+    @property
+    def delay(self) -> int:
+        """The most rows that it holds back."""
+        return self.native.delay
 
-    def finish(self) -> Doubles:
-        """Return the remaining rows."""
+    @property
+    def longest_gap(self) -> float:
+        """The longest blackout to fill, in rows."""
+        return self.native.longest_gap
 
-    def restart(self) -> None: ...
+    @property
+    def usual(self) -> ChannelStatistics:
+        """Of the training data."""
+        return ChannelStatistics(*np.array(self.native.usual))
 
 
 class RepairModel(Protocol):

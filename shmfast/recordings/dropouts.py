@@ -46,29 +46,3 @@ def without_dropouts(data: Samples, usual: ChannelStatistics | None = None) -> S
 def is_marker(values: Samples) -> Mask:
     """Rows of nines, the ends of an integer's range, and the huge numbers that instruments use."""
     return np.asarray(_native.is_marker(values))
-
-
-class DropoutFinder:
-    """Works in one pass. The result does not depend on how the signal is cut into blocks."""
-
-    delay = _native.DropoutFinder.delay
-
-    def __init__(self, usual: ChannelStatistics) -> None:
-        self._usual = usual
-        self.restart()
-
-    def restart(self) -> None:
-        self._finder = _native.DropoutFinder(self._usual)
-        self._waiting = np.empty((0, len(self._usual.offsets)))
-
-    def push(self, block: Samples) -> tuple[Doubles, Mask]:
-        """The rows that are now judged, and which of their samples are dropouts."""
-        self._waiting = np.concatenate([self._waiting, block])
-        return self._judged(self._finder.push(block))
-
-    def finish(self) -> tuple[Doubles, Mask]:
-        return self._judged(self._finder.finish())
-
-    def _judged(self, judged: Doubles) -> tuple[Doubles, Mask]:
-        rows, self._waiting = np.split(self._waiting, [len(judged)])
-        return rows, np.isnan(judged) & ~np.isnan(rows)

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from shmfast.base.files import PathLike
-from shmfast.base.threads import one_blas_thread
+from shmfast.base.threads import runtime
+from shmfast.extensions import _native
 from shmfast.models.repair_model import RepairModel
-from shmfast.recordings.dropouts import DropoutFinder, without_dropouts
 from shmfast.recordings.recording import Recording
-from shmfast.recordings.samples import Mask, Samples, chunks
-from shmfast.repairing.blocks import Block, BlockRepair, gap_in_rows, opened
-from shmfast.repairing.checked_filler import CheckedFiller
+from shmfast.recordings.samples import Doubles, Mask, Samples, native_samples
+from shmfast.repairing.blocks import gap_in_rows, opened
+from shmfast.repairing.check import Check
 from shmfast.repairing.repaired import Distrusted
 
 _KEPT = 256
+
+
+class Block(NamedTuple):
+    """Consecutive repaired rows; both arrays are (samples, channels)."""
+
+    data: Samples
+    filled: Mask
+    start: int  # the first row's index since the stream began
 
 
 class Stream:
@@ -30,8 +40,11 @@ class Stream:
     While the model does not fit the signal at all, nothing is filled. If that holds for most of
     the signal so far, a `strict` stream raises `ModelMismatchError`, and starts afresh.
 
-    Once n samples have been pushed, at least n - `delay` have come back. Memory does not grow.
-    Use a stream from one thread at a time.
+    Rows with nothing lost before them come straight back. `delay` is the most seconds that the
+    others may wait: one that is due is filled from the rows so far, and may differ from `repair`'s.
+    Once n rows have been pushed, at least n - `stream.delay` have come back.
+
+    Memory does not grow. Use a stream from one thread at a time.
     """
 
     def __init__(
@@ -42,6 +55,7 @@ class Stream:
         units: Iterable[str] | None = None,
         max_gap: float | None = None,
         *,
+        delay: float | None = None,
         keep_flat: bool = False,
         strict: bool = True,
     ) -> None:
@@ -60,12 +74,12 @@ class Stream:
         ordered = [(self.channels or layout.names())[column] for column in self._columns]
         self._check = None
         if known.spectra:
-            self._check = CheckedFiller(filler, known.spectra, ordered, self.rate, strict, _KEPT)
-        self._repair = BlockRepair(self._check or filler)
-        self._own_order = np.argsort(self._columns)
-        self._finder = None if keep_flat else DropoutFinder(self._repair.usual)
-        self._recorded = np.empty((0, width))  # the rows that are being repaired, as they came
-        self.delay = self._repair.delay + (self._finder.delay if self._finder else 0)
+            self._check = Check(filler.native, known.spectra, ordered, self.rate, strict, _KEPT)
+        chain = _native.WithoutJumps((self._check or filler).native)
+        self._native = _native.Stream(chain, keep_flat, _delay_in_rows(delay, self.rate))
+        self.delay = self._native.delay
+        self._own_order, self._returned = np.argsort(self._columns), 0
+        self._is_in_order = list(self._columns) == list(range(width))
         self.units = layout.units or (
             known.units and tuple(known.units[n] for n in self._own_order)
         )
@@ -87,48 +101,28 @@ class Stream:
         A stream fills such a channel around the model's stored offset and scale. `repair` first
         looks at where it comes alive, which matters if it has since moved or changed its unit.
         """
-        if self._type is not None:
-            raise ValueError("a preview must come before the first block")
-        if len(data := self._checked(samples)):
-            data = data[:, self._columns]
-            data = without_dropouts(data, self._repair.usual) if self._finder else data
-            self._repair.preview(data, range(data.shape[1]))
+        self._native.preview(native_samples(self._checked(samples)), self._columns)
 
-    @one_blas_thread()
     def push(self, block: npt.ArrayLike) -> Block:
         """Take (samples, channels), with NaN where lost, and return the rows that are now final."""
         data = self._checked(block)
-        if not len(data):
-            empty = self._joined([self._pushed(data)])
-            return empty._replace(data=empty.data.astype(self._type or data.dtype))
-        self._type = data.dtype if self._type is None else np.promote_types(self._type, data.dtype)
-        return self._joined([self._pushed(data[rows, self._columns]) for rows in chunks(data)])
+        if len(data):
+            self._type = np.promote_types(self._type or data.dtype, data.dtype)
+        try:
+            final = self._native.push(
+                data if self._is_in_order else data[:, self._columns], runtime()
+            )
+        except BaseException:
+            self._type, self._returned = None, 0
+            raise
+        return self._block(*final, self._type or data.dtype)
 
     def finish(self) -> Block:
         """Return the remaining rows. The stream then starts afresh."""
-        last = [self._repaired(*self._finder.finish())] if self._finder else []
-        block = self._joined([*last, self._restored(self._repair.finish)])
-        self._type = None
-        return block
-
-    def _pushed(self, rows: Samples) -> Block:
-        return self._repaired(*self._finder.push(rows) if self._finder else (rows, False))
-
-    def _repaired(self, rows: Samples, dropouts: Mask | bool) -> Block:
-        self._recorded = np.concatenate([self._recorded, rows])
-        return self._restored(lambda: self._repair.push(np.where(dropouts, np.nan, rows)))
-
-    def _restored(self, repair: Callable[[], Block]) -> Block:
-        """What was not filled keeps its recorded value. After an error, all starts afresh."""
         try:
-            block = repair()
-        except BaseException:
-            self._recorded = self._recorded[:0]
-            if self._finder:
-                self._finder.restart()
-            raise
-        recorded, self._recorded = np.split(self._recorded, [len(block.data)])
-        return block._replace(data=np.where(block.filled, block.data, recorded))
+            return self._block(*self._native.finish(runtime()), self._type or np.float64)
+        finally:
+            self._type, self._returned = None, 0
 
     def _checked(self, block: npt.ArrayLike) -> Samples:
         array, width = np.asanyarray(block), len(self._columns)
@@ -136,11 +130,23 @@ class Stream:
             array = array.reshape(-1, width)
         if array.ndim != 2 or array.shape[1] != width:
             raise ValueError(f"a block has the shape (samples, {width}), not {array.shape}")
-        return (
-            Recording(array).data if len(array) else array.astype(np.result_type(array, np.float16))
-        )
+        if array.dtype.kind == "f" and type(array) is np.ndarray:
+            return array
+        return Recording(array).data if len(array) else np.empty(array.shape)
 
-    def _joined(self, blocks: list[Block]) -> Block:
-        data = np.concatenate([block.data for block in blocks], dtype=self._type)
-        filled = np.concatenate([block.filled for block in blocks])
-        return Block(data[:, self._own_order], filled[:, self._own_order], blocks[0].start)
+    def _block(self, data: Doubles, filled: Mask, dtype: npt.DTypeLike) -> Block:
+        if not self._is_in_order:
+            data, filled = data[:, self._own_order], filled[:, self._own_order]
+        self._returned += len(data)
+        return Block(data.astype(dtype, copy=False), filled, self._returned - len(data))
+
+
+def _delay_in_rows(delay: float | None, rate: float | None) -> int | None:
+    if delay is None or delay == math.inf:
+        return None
+    if not delay >= 0:
+        raise ValueError(f"the delay must be 0 or more seconds, not {delay!r}")
+    if delay and not rate:
+        raise ValueError("the delay is in seconds, so the stream needs a rate")
+    # A rate from a time column is a little off, and must not cost a row.
+    return int(min(delay * (rate or 0) + 0.01, 2**62))

@@ -17,7 +17,7 @@ from shmfast.recordings.recording import Recording, as_recording
 from shmfast.recordings.samples import Indices, Mask, Samples, chunks, dark_rows, runs
 from shmfast.repairing import events, methods
 from shmfast.repairing.blocks import gap_in_rows, opened
-from shmfast.repairing.checked_filler import CheckedFiller
+from shmfast.repairing.check import Check
 from shmfast.repairing.own_fills import OwnUncertainty
 from shmfast.repairing.repaired import (
     ExpectedError,
@@ -78,12 +78,13 @@ def repair(
     longest_gap, usual, check = gap_in_rows(max_gap, rate), None, None
     if model:
         filler = model.filler(longest_gap)
+        recording = recording.with_channels(filler.channels)
         columns = model.metadata.columns_in(recording, filler.channels)
         usual = ChannelStatistics(*(part[np.argsort(columns)] for part in filler.usual))
     damaged = recording.data if keep_flat else without_dropouts(recording.data, usual)
     if model:
         if spectra := model.metadata.spectra:
-            check = CheckedFiller(filler, spectra, [recording.names()[c] for c in columns], rate)
+            check = Check(filler.native, spectra, [recording.names()[c] for c in columns], rate)
         method = methods.with_model(damaged, filler, check or filler, columns, spectra)
     elif any(np.isnan(damaged[rows]).any() for rows in chunks(damaged)):
         method = methods.fitted_on(damaged, rate, longest_gap)

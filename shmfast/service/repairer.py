@@ -8,8 +8,7 @@ import numpy as np
 
 from shmfast.engines.api import load
 from shmfast.recordings.samples import Mask, Samples
-from shmfast.repairing.blocks import Block
-from shmfast.repairing.stream import Stream
+from shmfast.repairing.stream import Block, Stream
 from shmfast.service.config import Config
 from shmfast.service.metrics import Tally
 from shmfast.service.resampling import MARGIN, padded, resampled

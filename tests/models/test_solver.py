@@ -1,4 +1,3 @@
-import copy
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -135,14 +134,11 @@ def test_python_threads_may_share_a_solver(alone, recent):
     assert np.array_equal(np.hstack(together), alone)
 
 
-def test_a_model_and_a_filler_that_have_solved_can_be_copied():
+def test_a_model_that_has_solved_can_be_copied():
     model = fit_linear(Recording(PALISADEN[:1500]))
     data = without(PALISADEN[:1500], mixed_loss((1500, 6)))
     expected = repair(Recording(data), model).data
     assert np.array_equal(repair(Recording(data), pickle.loads(pickle.dumps(model))).data, expected)
-    filler = model.filler()
-    filler.push(data)
-    assert np.array_equal(copy.deepcopy(filler).finish(), filler.finish(), equal_nan=True)
 
 
 def test_a_forked_child_solves_even_if_the_parent_was_solving():

@@ -58,7 +58,7 @@ def test_any_length(palisaden, length):
 @settings(max_examples=20)
 @given(length=st.integers(1, 900), cuts=st.lists(st.integers(0, 900), max_size=6))
 def test_blocks_of_any_size_equal_the_whole(palisaden, length, cuts):
-    data, filler = damaged(length) + 9.81, palisaden.filler()
+    data, filler = damaged(length) + 9.81, palisaden.filler().native
     data[0], data[300:800, 4] = TRUTH[0] + 9.81, np.nan
     parts = [filler.push(block) for block in np.split(data, sorted(cuts))] + [filler.finish()]
     assert np.array_equal(np.concatenate(parts), shmfast.repair(Recording(data), palisaden).data)

@@ -16,20 +16,10 @@ from shmfast.repairing.stream import Stream
 
 from signals import PALISADEN, SPREAD, held, miss, mixed_loss, without
 from strategies import given, settings, st
+from stream_helpers import streamed
 
 NAMES = list("abcdef")
 TRUTH = PALISADEN[:3000]
-
-
-def streamed(stream, data, cuts):
-    blocks, pushed, returned = [], 0, 0
-    for part in np.split(data, sorted(cuts)):
-        blocks.append(stream.push(part))
-        assert blocks[-1].start == returned
-        pushed, returned = pushed + len(part), returned + len(blocks[-1].data)
-        assert pushed - returned <= stream.delay
-    blocks.append(stream.finish())
-    return (np.concatenate([block[n] for block in blocks]) for n in (0, 1))
 
 
 @settings(max_examples=20)
@@ -158,11 +148,13 @@ def test_a_wrong_rate_unit_or_channel_is_refused(stored, given, message):
 
 def test_a_bad_block_is_refused_and_loses_nothing(stored):
     stream = Stream(stored)
-    stream.push(TRUTH[:10])
+    data = without(TRUTH[:10], np.eye(10, 6, dtype=bool))
+    stream.push(data)
     for block, message in ((TRUTH[:9].T, r"\(samples, 6\)"), ([["a"] * 6], "real numbers")):
         with pytest.raises(ValueError, match=message):
             stream.push(block)
-    assert np.array_equal(stream.finish().data, TRUTH[:10])
+    last = stream.finish()
+    np.testing.assert_array_equal(without(last.data, last.filled), data)
 
 
 def test_gap_markers_are_lost_samples(any_model):

@@ -9,6 +9,7 @@ import numpy as np
 
 from shmfast.base.arguments import whole_number
 from shmfast.base.errors import SelfCheckError
+from shmfast.models.linear.filler import filler_of
 from shmfast.models.linear.implied_spectra import implied_spectra
 from shmfast.models.linear.parameters import LARGEST_FACTOR, Level, Parameters, longest_blackout
 from shmfast.models.metadata import Metadata, Seen
@@ -66,8 +67,6 @@ class LinearModel(Parameters):
         return self.metadata.trained_on
 
     def filler(self, longest_gap: float | None = None) -> Filler:
-        from shmfast.models.linear.filler import filler_of  # SciPy is slow to import
-
         return filler_of(self.levels, self.longest_blackout if longest_gap is None else longest_gap)
 
     @property

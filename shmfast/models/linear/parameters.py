@@ -87,6 +87,4 @@ class Level(NamedTuple):
 
 def longest_blackout(levels: Sequence[Level]) -> int:
     """In rows of the first level, the longest that any level's fill is good for."""
-    if not levels:
-        return 0
-    return max(levels[0].parameters.longest_gap, levels[0].factor * longest_blackout(levels[1:]))
+    return int(_native.longest_blackout([level.native for level in levels]))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shmfast.base.threads import one_blas_thread
+from shmfast.base.threads import one_blas_thread, runtime
 from shmfast.extensions import _native
 from shmfast.recordings.samples import Doubles, Indices, Mask
 
@@ -43,6 +43,10 @@ class Solver:
             lacking = max(self.order - len(window), 0) * self.channels
             noise = rng.standard_normal(np.count_nonzero(np.isnan(window)) + lacking)
         return self.native.fill(window, recent or Factors(), noise)
+
+    def refilled(self, damaged: Doubles, bridged: int) -> Doubles:
+        """As `fill`, for any length and on all threads. Blackouts over `bridged` rows get 0."""
+        return self.native.refilled(damaged, bridged, runtime())
 
     def variances(self, lost: Mask, recent: Factors | None = None) -> Doubles:
         """Of the errors of `fill`."""

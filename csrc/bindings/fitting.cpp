@@ -1,7 +1,9 @@
 #include "bindings/arrays.h"
 #include "fitting/block_moments.h"
 #include "fitting/cholesky.h"
+#include "fitting/excerpts.h"
 #include "fitting/gaps.h"
+#include "signal/kernels.h"
 
 namespace shmfast {
 namespace {
@@ -55,6 +57,53 @@ Array<double> joined(const Array<double>& data, uint32_t longest, const Runtime&
   return result;
 }
 
+using Spans = std::vector<Excerpts::Span>;
+
+// Calls change(excerpts, jobs) on the array itself. `numbers` has one for each channel.
+template <class Change>
+void in_place(py::array& rows, const Spans& spans, const std::vector<double>& numbers,
+              const Runtime& runtime, const Change& change) {
+  const Signal signal = signal_of(rows);
+  require(!signal.is_single() && signal.channels() <= kMostChannels &&
+          signal.channels() == int(numbers.size()));
+  size_t done = 0;
+  for (const auto& [first, end] : spans) {
+    require(std::exchange(done, end) <= first && first < end && end <= signal.rows());
+  }
+  Excerpts excerpts(static_cast<double*>(rows.mutable_data()), signal.channels(), spans);
+  run_sized(runtime, rows.size(), [&](Jobs& jobs) { change(excerpts, jobs); });
+}
+
+bool remove_spikes(py::array rows, const Spans& spans, const std::vector<double>& scales,
+                   const Runtime& runtime) {
+  bool any = false;
+  in_place(rows, spans, scales, runtime,
+           [&](Excerpts& all, Jobs& jobs) { any = all.remove_spikes(scales.data(), jobs); });
+  return any;
+}
+
+Array<double> remove_baselines(py::array rows, const Spans& spans,
+                               const std::vector<double>& offsets, int spacing,
+                               const Runtime& runtime) {
+  require(spacing > 0);
+  std::vector<double> least;
+  in_place(rows, spans, offsets, runtime, [&](Excerpts& all, Jobs& jobs) {
+    least = all.remove_baselines(offsets, spacing, jobs);
+  });
+  return array_of({least.data(), spans.size(), int(offsets.size())});
+}
+
+void scale_excerpts(py::array rows, const Spans& spans, const std::vector<double>& scales,
+                    py::array out, const Runtime& runtime) {
+  const Signal scaled = signal_of(out);
+  const auto varies = [](double scale) { return scale > 0; };
+  require(!scaled.is_single() && scaled.rows() == signal_of(rows).rows() &&
+          scaled.channels() == std::count_if(scales.begin(), scales.end(), varies));
+  double* to = static_cast<double*>(out.mutable_data());
+  in_place(rows, spans, scales, runtime,
+           [&](Excerpts& all, Jobs& jobs) { all.scale(scales.data(), to, jobs); });
+}
+
 Cholesky* cholesky(const Array<double>& matrix, const Array<int>& rows,
                    const Array<double>& added) {
   require(matrix.ndim() == 2 && matrix.shape(0) == matrix.shape(1) && rows.size() == added.size());
@@ -94,6 +143,9 @@ void bind_fitting(py::module_& module) {
   module.def("block_moments", moments);
   module.def("long_gaps", gaps);
   module.def("join_short_gaps", joined);
+  module.def("remove_spikes", remove_spikes);
+  module.def("remove_baselines", remove_baselines);
+  module.def("scale_excerpts", scale_excerpts);
   py::class_<Cholesky>(module, "Cholesky")
       .def(py::init(&cholesky))
       .def_property_readonly("is_positive", &Cholesky::is_positive)

@@ -1,6 +1,6 @@
 #include "fitting/block_moments.h"
 
-#include <limits>
+#include <cmath>
 #include <vector>
 
 namespace shmfast {
@@ -10,56 +10,86 @@ constexpr size_t kJobValues = 1 << 16;
 // Rows of few channels are laid side by side up to this width, so that the loops are vectors.
 constexpr size_t kWidth = 32;
 
+// Every x86-64 and Arm64 CPU has these, and wider ones would mostly wait for memory.
+typedef double Pair __attribute__((vector_size(16)));
+
+template <class T>
+Pair pair_at(const T* values) {
+  const Pair pair{double(values[0]), double(values[1])};
+  return pair + pair * 0;  // NaN for all that is lost
+}
+
 class Summer {
  public:
   Summer(size_t channels, size_t length) : channels_(channels), width_(channels) {
-    while (2 * width_ <= kWidth && 8 * width_ <= length * channels) width_ *= 2;
-    lanes_.resize(4 * width_);
+    while (width_ % 2 || (2 * width_ <= kWidth && 8 * width_ <= length * channels)) width_ *= 2;
+    lanes_.resize(2 * width_);
   }
 
-  // `value(i)` is sample i of a flattened block.
-  template <class Value>
-  void sum(const Value& value, size_t size, BlockMoments out) {
-    double* __restrict peaks = lanes_.data();
-    double* __restrict counts = peaks + width_;
-    double* __restrict sums = counts + width_;
-    double* __restrict squares = sums + width_;
-    std::fill_n(peaks, width_, -std::numeric_limits<double>::infinity());
-    std::fill_n(counts, 3 * width_, 0);
+  template <class T>
+  void sum(const T* block, size_t size, BlockMoments out) {
+    const size_t pairs = width_ / 2;
+    Pair *peaks = lanes_.data(), *counts = peaks + pairs, *sums = counts + pairs;
+    Pair* squares = sums + pairs;
+    std::fill_n(peaks, pairs, -HUGE_VAL - Pair{});
+    std::fill_n(counts, 3 * pairs, Pair{});
+    const auto lane = [](Pair* all, size_t i) -> double& {
+      return reinterpret_cast<double*>(all)[i];
+    };
     // The sums are taken about the largest value, so that an offset costs no digits.
-    for (size_t top = 0; top < size; top += width_) {
-      for (size_t i = 0, end = std::min(width_, size - top); i < end; ++i) {
-        const double x = value(top + i);
-        peaks[i] = x > peaks[i] ? x : peaks[i];
-      }
-    }
+    for_each_pair(block, size, [=](size_t i, const Pair* lines) {
+      Pair peak = peaks[i];
+      for (int n = 0; n < kDepth; ++n) peak = lines[n] > peak ? lines[n] : peak;
+      peaks[i] = peak;
+    });
     for (size_t i = width_; i-- > channels_;) {
-      peaks[i - channels_] = std::max(peaks[i - channels_], peaks[i]);
+      lane(peaks, i - channels_) = std::max(lane(peaks, i - channels_), lane(peaks, i));
     }
-    for (size_t i = channels_; i < width_; ++i) peaks[i] = peaks[i - channels_];
-    for (size_t top = 0; top < size; top += width_) {
-      for (size_t i = 0, end = std::min(width_, size - top); i < end; ++i) {
-        const double x = value(top + i) - peaks[i], measured = x == x ? x : 0;
-        counts[i] += x == x ? 1 : 0;
-        sums[i] += measured;
-        squares[i] += measured * measured;
+    for (size_t i = channels_; i < width_; ++i) lane(peaks, i) = lane(peaks, i - channels_);
+    for_each_pair(block, size, [=](size_t i, const Pair* lines) {
+      Pair count = counts[i], sum = sums[i], square = squares[i];
+      for (int n = 0; n < kDepth; ++n) {
+        const Pair x = lines[n] - peaks[i], measured = x == x ? x : Pair{};
+        count += x == x ? Pair{1, 1} : Pair{}, sum += measured, square += measured * measured;
       }
-    }
+      counts[i] = count, sums[i] = sum, squares[i] = square;
+    });
     for (size_t i = width_; i-- > channels_;) {
-      const size_t to = i - channels_;
-      counts[to] += counts[i], sums[to] += sums[i], squares[to] += squares[i];
+      for (Pair* all : {counts, sums, squares}) lane(all, i - channels_) += lane(all, i);
     }
     for (size_t c = 0; c < channels_; ++c) {
-      const double mean = sums[c] / counts[c];
-      out.counts[c] = counts[c];
-      out.means[c] = peaks[c] + mean;
-      out.variances[c] = squares[c] / counts[c] - mean * mean;
+      const double count = lane(counts, c), mean = lane(sums, c) / count;
+      out.counts[c] = count;
+      out.means[c] = lane(peaks, c) + mean;
+      out.variances[c] = lane(squares, c) / count - mean * mean;
     }
   }
 
  private:
+  static constexpr int kDepth = 4;
+
+  // Calls add(pair, its values in kDepth lines of `width_`). The block goes on with lost samples.
+  template <class T, class Add>
+  void for_each_pair(const T* block, size_t size, const Add& add) {
+    const size_t width = width_, step = kDepth * width;
+    const auto add_lines = [&](const auto* first) {
+      for (size_t i = 0; i < width; i += 2) {
+        Pair lines[kDepth];
+        for (int n = 0; n < kDepth; ++n) lines[n] = pair_at(first + n * width + i);
+        add(i / 2, lines);
+      }
+    };
+    size_t top = 0;
+    for (; top + step <= size; top += step) add_lines(block + top);
+    if (top == size) return;
+    rest_.assign(block + top, block + size);
+    rest_.resize(step, kLost);
+    add_lines(rest_.data());
+  }
+
   size_t channels_, width_;
-  std::vector<double> lanes_;
+  std::vector<Pair> lanes_;
+  std::vector<double> rest_;
 };
 
 template <class T>
@@ -68,16 +98,18 @@ void sum_blocks(const T* data, size_t rows, size_t channels, size_t length, bool
   const size_t step = std::max<size_t>(kJobValues / (length * channels), 1) * length;
   jobs.for_each((rows + step - 1) / step, [&](size_t job, int) {
     Summer summer(channels, length);
+    std::vector<double> steps;
     for (size_t row = job * step; row < std::min(rows, (job + 1) * step); row += length) {
       const T* block = data + row * channels;
       const size_t size = std::min(length, rows - row) * channels, at = row / length * channels;
       const BlockMoments own{out.counts + at, out.means + at, out.variances + at};
-      const auto value = [=](size_t i) -> double { return block[i] + block[i] * 0; };
-      if (of_steps) {
-        summer.sum([=](size_t i) { return value(i + channels) - value(i); }, size - channels, own);
-      } else {
-        summer.sum(value, size, own);
+      if (!of_steps) {
+        summer.sum(block, size, own);
+        continue;
       }
+      steps.resize(size - channels);
+      for (size_t i = 0; i < steps.size(); ++i) steps[i] = double(block[i + channels]) - block[i];
+      summer.sum(steps.data(), steps.size(), own);
     }
   });
 }

@@ -92,6 +92,7 @@ def fitted_on(data: Samples, rate: float | None, longest_gap: float | None) -> M
 
 
 def _only_dead_channels_are_lost(data: Samples) -> bool:
-    if not (dead := np.isnan(data[0])).any():
+    dead = np.isnan(data[0])
+    if not dead.any() or (np.isnan(data[:: len(data) // 16 + 1]) != dead).any():
         return False
     return np.array_equal(Moments.of(data, 1024).counts.sum(axis=0), len(data) * ~dead)

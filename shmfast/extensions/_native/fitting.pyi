@@ -1,6 +1,8 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from .module import Array, Doubles, Runtime
+
+Spans = Sequence[tuple[int, int]]
 
 class Cholesky:
     is_positive: bool
@@ -13,3 +15,10 @@ def for_each(runtime: Runtime, count: int, body: Callable[[int], object]) -> Non
 def block_moments(data: Array, length: int, of_steps: bool, runtime: Runtime) -> Doubles: ...
 def long_gaps(data: Array, longer_than: int, runtime: Runtime) -> Array: ...
 def join_short_gaps(data: Doubles, longest: int, runtime: Runtime) -> Doubles: ...
+def remove_spikes(rows: Doubles, spans: Spans, scales: Doubles, runtime: Runtime) -> bool: ...
+def remove_baselines(
+    rows: Doubles, spans: Spans, offsets: Doubles, spacing: int, runtime: Runtime
+) -> Doubles: ...
+def scale_excerpts(
+    rows: Doubles, spans: Spans, scales: Doubles, out: Doubles, runtime: Runtime
+) -> None: ...

@@ -7,18 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from shmfast.base.threads import one_blas_thread
+from shmfast.base.threads import one_blas_thread, runtime
 from shmfast.models.linear import regression
 from shmfast.models.linear.excerpts import Signal, choose_excerpts
-from shmfast.models.linear.filler import fill_between_blackouts
 from shmfast.models.linear.first_guess import first_guess
 from shmfast.models.linear.forecasts import useful_gap
 from shmfast.models.linear.parameters import MOST_CHANNELS, Parameters
 from shmfast.models.linear.products import lagged_products
-from shmfast.models.linear.solver import Factors, Solver
+from shmfast.models.linear.solver import Solver
 from shmfast.models.linear.survey import Gaps
-from shmfast.models.linear.vibration import Vibration
-from shmfast.models.linear.weighted_rows import BRIDGED, WeightedRows
+from shmfast.models.linear.vibration import BRIDGED, Vibration
+from shmfast.models.linear.weighted_rows import WeightedRows
 from shmfast.recordings.dropouts import repeat_shares
 from shmfast.recordings.samples import Doubles
 
@@ -63,8 +62,7 @@ class Fit:
         if not self._channels:
             return
 
-        self._rows = WeightedRows(list(map(len, parts)), self._channels, vibration.write_scaled)
-        del vibration
+        self._rows, self._spans = WeightedRows(vibration.scaled), vibration.spans
         whitening = self._alternate()
         repeats = None if own_gaps else np.nan_to_num(repeat_shares(np.concatenate(parts)))
         # A dropped packet is always filled, and its expected error says how well.
@@ -88,7 +86,7 @@ class Fit:
             return self.model
         inside = [
             start + row - own.start
-            for (_, own), start in zip(self._excerpts, self._rows.starts.tolist(), strict=True)
+            for (_, own), (start, _) in zip(self._excerpts, self._spans, strict=True)
             if max(own.start, rows.start) < min(own.stop, rows.stop)
             for row in (max(own.start, rows.start), min(own.stop, rows.stop))
         ]
@@ -109,7 +107,9 @@ class Fit:
         sharpness: list[float] = []
         while len(sharpness) < len(rounds):
             whitening = self._regress(*rounds[len(sharpness)])
-            self._filled = _refilled(Solver(whitening, self._channels), damaged)
+            self._filled = Solver(whitening, self._channels).native.refilled(
+                damaged, BRIDGED, runtime()
+            )
             sharpness.append(_sharpness(whitening))
             # With little noise, the last fill's errors are what limits a model.
             is_last = len(sharpness) == len(rounds) < len(_MOST_ROUNDS)
@@ -147,16 +147,3 @@ def _rounds_for(rows: WeightedRows) -> tuple[tuple[float, float], ...]:
 def _sharpness(whitening: Doubles) -> float:
     """The mean of one over the covariance's eigenvalues: about the power over the noise's."""
     return float(np.vdot(whitening, whitening)) / len(whitening)
-
-
-def _refilled(solver: Solver, damaged: Doubles) -> Doubles:
-    """In overlapping pieces, which bounds the memory."""
-    filled, recent = np.empty(damaged.shape), Factors()
-    margin = 2 * solver.order
-    step = max(_FILLED_VALUES // solver.channels, 8 * margin)
-    for start in range(0, len(damaged), step):
-        before = min(start, margin)
-        piece = damaged[start - before : start + step + margin]
-        piece = fill_between_blackouts(solver, piece, recent, BRIDGED)
-        filled[start : start + step] = piece[before : before + step]
-    return np.nan_to_num(filled)

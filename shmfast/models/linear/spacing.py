@@ -11,16 +11,18 @@ from shmfast.models.linear.survey import Moments
 from shmfast.recordings.samples import Doubles, median
 
 
-def choose_spacing(excerpts: Sequence[Moments], quick: Doubles) -> int:
+def choose_spacing(moments: Moments, spans: Sequence[tuple[int, int]], quick: Doubles) -> int:
     """The shortest spacing whose means are nearly the steadiest that any gives.
 
     As blocks grow, the step from one block's mean to the next (the Allan variance) falls while
     they average vibration away, and rises once they take in drift. The moments are of blocks of the
-    shortest spacing, and `quick` is each channel's variance without its drift.
+    shortest spacing, in an array that has excerpts at the rows `spans`. `quick` is each channel's
+    variance without its drift.
     """
-    counts, means, _ = Moments.joined(excerpts)
-    sums = np.where(counts > 0, counts * means, 0)
-    places = np.concatenate([np.arange(len(part.counts)) for part in excerpts])
+    ranges = [np.arange(start // SPACINGS[0], -(-stop // SPACINGS[0])) for start, stop in spans]
+    places, blocks = np.concatenate([part - part[0] for part in ranges]), np.concatenate(ranges)
+    counts = moments.counts[blocks]
+    sums = np.where(counts > 0, counts * moments.means[blocks], 0)
     curve: list[Doubles] = []
     for spacing in SPACINGS:
         if np.count_nonzero(places) < 4:

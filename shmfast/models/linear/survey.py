@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
-
-import numpy as np
 
 from shmfast.base.threads import runtime
 from shmfast.extensions import _native
@@ -23,10 +20,6 @@ class Moments(NamedTuple):
     def of(cls, data: Samples, length: int, steps: bool = False) -> Moments:
         """With `steps`, of the changes from each row to the next within a block."""
         return cls(*_native.block_moments(native_samples(data), length, steps, runtime()))
-
-    @classmethod
-    def joined(cls, parts: Iterable[Moments]) -> Moments:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def powers(self) -> Doubles:

@@ -3,56 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
-from shmfast.models.linear.baseline import Anchor, Baseline
-from shmfast.models.linear.outliers import excursions, without_spikes
+from shmfast.base.threads import runtime
+from shmfast.extensions import _native
 from shmfast.models.linear.parallel import in_parallel
 from shmfast.models.linear.parameters import SPACINGS
 from shmfast.models.linear.spacing import choose_spacing
 from shmfast.models.linear.survey import Moments
-from shmfast.recordings.samples import Doubles, Samples, mean, median
+from shmfast.recordings.samples import Doubles, Samples, chunks, mean, median
 
-_POWER_ROWS = 64
+# Longer blackouts are left out of the fit: they tell nothing, and are costly to fill.
+BRIDGED = 16
+# Each excerpt starts at a multiple of this many rows, so that no block takes in two.
+BLOCK = 64
 
 
 class Vibration:
-    """`parts` are the excerpts' samples."""
+    """The excerpts end to end, with a blackout that is too long to bridge after each."""
 
     def __init__(self, parts: Sequence[Samples]) -> None:
-        raw = Moments.joined(in_parallel(partial(Moments.of, length=SPACINGS[0]), parts))
-        self.measured = raw.counts.any(axis=0)
-        self.offsets = np.where(self.measured, median(raw.means), 0)
+        self.spans, rows = _end_to_end(parts)
+        moments = Moments.of(rows, SPACINGS[0])
+        self.measured = moments.counts.any(axis=0)
+        self.offsets = np.where(self.measured, median(moments.means), 0)
         # The typical variance in a short block, which drift and spikes do not reach.
-        quick = median(np.where(raw.variances > 0, raw.variances, np.nan))
+        quick = _typical(moments.variances)
+        if _native.remove_spikes(rows, self.spans, np.sqrt(quick), runtime()):
+            moments = Moments.of(rows, SPACINGS[0])
+        self.spacing = choose_spacing(moments, self.spans, quick)
+        least = _native.remove_baselines(rows, self.spans, self.offsets, self.spacing, runtime())
 
-        def cleaned(part: Samples) -> tuple[Doubles, Moments]:
-            clean = without_spikes(part, np.sqrt(quick))
-            return clean, Moments.of(clean, SPACINGS[0])
-
-        self._parts, moments = zip(*in_parallel(cleaned, parts), strict=True)
-        self.spacing = choose_spacing(moments, quick)
-
-        def take_out_baseline(part: Doubles) -> tuple[Doubles, Doubles]:
-            baseline = Baseline(part, self.spacing, Anchor.guess(self.offsets))
-            part -= baseline.between(0, len(part))
-            return Moments.of(part, _POWER_ROWS).powers, baseline.least_scales()
-
-        powers, least = zip(*in_parallel(take_out_baseline, self._parts), strict=True)
-        self.scales = np.maximum(_sizes(np.concatenate(powers)), median(np.array(least)))
-
-    def write_scaled(self, excerpt: int, out: Doubles) -> None:
-        """The channels that vary, over their scales."""
-        part, varying = self._parts[excerpt], self.scales > 0
-        part = part if varying.all() else part.compress(varying, axis=1)
-        np.divide(part, self.scales[varying], out=out)
-        if (outlying := excursions(out)).any():
-            out[outlying] = np.nan
+        # Each channel's RMS, with its loudest blocks held down so that a jump does not set it.
+        powers = Moments.of(rows, BLOCK).powers
+        sizes = np.sqrt(np.fmax(mean(np.minimum(powers, 100 * _typical(powers)), axis=0), 0))
+        self.scales = np.maximum(sizes, median(least))
+        # The channels that vary, over their scales.
+        varying = np.count_nonzero(self.scales)
+        self.scaled = rows if varying == rows.shape[1] else np.full((len(rows), varying), np.nan)
+        if varying:
+            _native.scale_excerpts(rows, self.spans, self.scales, self.scaled, runtime())
 
 
-def _sizes(powers: Doubles) -> Doubles:
-    """Each channel's RMS, with its loudest blocks held down so that a jump does not set it."""
-    typical = median(np.where(powers > 0, powers, np.nan))
-    return np.sqrt(np.fmax(mean(np.minimum(powers, 100 * typical), axis=0), 0))
+def _end_to_end(parts: Sequence[Samples]) -> tuple[list[tuple[int, int]], Doubles]:
+    spans = [(0, len(parts[0]))]
+    for part in parts[1:]:
+        start = (spans[-1][1] + BRIDGED) // BLOCK * BLOCK + BLOCK
+        spans.append((start, start + len(part)))
+    rows, copies, done = np.empty((spans[-1][1], parts[0].shape[1])), [], 0
+    for part, (start, stop) in zip(parts, spans, strict=True):
+        rows[done:start], done = np.nan, stop
+        copies += [(rows[start:stop][some], part[some]) for some in chunks(part)]
+    in_parallel(lambda pair: np.copyto(*pair), copies)
+    return spans, rows
+
+
+def _typical(powers: Doubles) -> Doubles:
+    return median(np.where(powers > 0, powers, np.nan))

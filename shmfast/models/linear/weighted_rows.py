@@ -2,39 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from shmfast.models.linear import regression
 from shmfast.models.linear.excerpts import rarity
-from shmfast.models.linear.parallel import in_parallel
 from shmfast.models.linear.survey import Gaps, Moments
+from shmfast.models.linear.vibration import BLOCK, BRIDGED
 from shmfast.recordings.samples import Doubles, Mask
 
-# Longer blackouts are left out of the fit: they tell nothing, and are costly to fill.
-BRIDGED = 16
-# A row's weight is constant over this many rows.
-_STEP = 64
 _MOSTLY = 0.75
 _STEADY = 0.35
 
 
 class WeightedRows:
-    """Excerpts end to end, each after lost rows that part it from the last.
+    """A place t stands for the rows t to t + lags. Its weight is constant over a block."""
 
-    `write(n, out)` gives excerpt n. A place t stands for the rows t to t + lags.
-    """
-
-    def __init__(
-        self, lengths: Sequence[int], channels: int, write: Callable[[int, Doubles], None]
-    ) -> None:
-        stops = np.cumsum(np.add(lengths, BRIDGED + 1)) - BRIDGED - 1
-        self.starts = stops - lengths
-        self.damaged = damaged = np.empty((stops[-1], channels))
-        in_parallel(lambda n: write(n, damaged[self.starts[n] : stops[n]]), range(len(lengths)))
-        damaged[stops[:-1, None] + np.arange(BRIDGED + 1)] = np.nan
-
+    def __init__(self, damaged: Doubles) -> None:
+        self.damaged, channels = damaged, damaged.shape[1]
         gaps = Gaps.of(damaged, BRIDGED)
         blackouts = gaps.blackouts
         # The lags must fit, several times, between the blackouts.
@@ -46,7 +30,7 @@ class WeightedRows:
         supported = max(int(stretches.sum()) // (3 * channels), 6)
         self.lags = max(1, min(regression.highest_order(channels), typical // 3, supported))
         self._usable, whole = self._clear_of(blackouts), self._clear_of(gaps)
-        counts, *_ = moments = Moments.of(damaged, _STEP)
+        counts, *_ = moments = Moments.of(damaged, BLOCK)
         lost = len(damaged) - counts.sum(axis=0)
         # A model would learn its own fill of a gap, so it does without those rows if they are few.
         if np.count_nonzero(whole) >= _MOSTLY * np.count_nonzero(self._usable):
@@ -57,13 +41,13 @@ class WeightedRows:
         # For each channel, the share of the rows in the fit that a fill has to make up.
         self.lost_shares = lost / max(stretches.sum(), 1)
 
-        starts = np.arange(0, len(self._usable), _STEP)
+        starts = np.arange(0, len(self._usable), BLOCK)
         self._sizes = np.add.reduceat(self._usable, starts, dtype=np.intp)
-        # A step's last places reach into the next one.
+        # A block's last places reach into the next one.
         counts = _with_next(counts)[: len(starts)]
         energy = _with_next(np.nansum(moments.counts * moments.powers, axis=1))[: len(starts)]
         self._power = energy / np.maximum(counts.sum(axis=1), 1)
-        self._rarity = rarity(counts > 0.2 * _STEP, _STEP)
+        self._rarity = rarity(counts > 0.2 * BLOCK, BLOCK)
         # Loud stretches count for no more than quiet ones, so a spike or a jolt does not rule.
         # Each change of weight costs time, so the weights are powers of two.
         heard = np.sort(self._power[self._power > 0])
@@ -81,7 +65,7 @@ class WeightedRows:
         count = max((self._sizes @ emphasis) ** 2 / max(self._sizes @ emphasis**2, 1), 1)
         weights = emphasis * self._evenness
         weights /= self._sizes @ (weights * self._power) or 1
-        return weights.repeat(_STEP)[: len(self._usable)] * self._usable, float(count)
+        return weights.repeat(BLOCK)[: len(self._usable)] * self._usable, float(count)
 
     def _clear_of(self, gaps: Gaps) -> Mask:
         """For each place, whether none of its rows is in one of the gaps."""

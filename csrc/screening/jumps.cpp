@@ -9,8 +9,10 @@ namespace {
 
 // The level on each side comes from this many samples, which lie within kSideRows.
 constexpr size_t kSide = 12, kSideRows = 32;
-constexpr size_t kWidest = 16;  // rows from the last sample at one level to the first at the next
-static_assert(JumpFinder::kDelay == kWidest + kSideRows);
+constexpr size_t kWidest = JumpFinder::kWidest;
+// Slow motion may cross a gap as a jump does. So the signal must also be level for twice the gap's
+// length before it, and for half its length after it.
+constexpr size_t kHistory = 3 * kWidest;
 // A jump is this many times the steps beside it, and standard deviations of the signal there.
 constexpr double kSteps = 3, kDeviations = 10;
 
@@ -39,6 +41,15 @@ struct Side {
   double mean = 0, pace = 0, spread = 0;  // the mean is relative to the first value
 };
 
+// The standard deviation of the measured samples in those rows, of which `origin` is one.
+double spread_in(const Column& column, size_t first, size_t stop, double origin) {
+  double count = 0, sum = 0, squares = 0;
+  for (size_t row = first; row < std::min(stop, column.end()); ++row) {
+    if (const double x = column[row] - origin; x == x) ++count, sum += x, squares += x * x;
+  }
+  return std::sqrt(std::max(squares - sum * sum / count, 0.0) / count);
+}
+
 // The size of the jump from one measured sample to the next, or 0.
 double jump_between(const Column& column, size_t before, size_t after) {
   const double step = column[after] - column[before];
@@ -56,7 +67,16 @@ double jump_between(const Column& column, size_t before, size_t after) {
   }
   const auto& [later, earlier] = sides;
   const double shift = step + later.mean - earlier.mean;
-  if (!(std::abs(shift) > kDeviations * std::max(earlier.spread, later.spread))) return 0;
+  double spread = std::max(earlier.spread, later.spread);
+  const size_t gap = after - before;
+  if (2 * gap > earlier.seen) {
+    const size_t first = rows_before(before + 1, 2 * gap);
+    spread = std::max(spread, spread_in(column, first, before + 1, column[before]));
+  }
+  if (gap / 2 > later.seen) {
+    spread = std::max(spread, spread_in(column, after, after + gap / 2, column[after]));
+  }
+  if (!(std::min(std::abs(shift), std::abs(step)) > kDeviations * spread)) return 0;
   // Of a smooth signal the step itself says more than the levels do.
   return earlier.pace + later.pace < 0.5 * (earlier.spread + later.spread) ? step : shift;
 }
@@ -92,17 +112,13 @@ std::vector<Jump> find_jumps(const Signal& signal, Jobs& jobs) {
 }
 
 Rows JumpFinder::push(Rows block, bool ended, std::vector<Jump>& found) {
-  rows_.drop(rows_before(rows_.count(), kDelay + kSideRows));
+  rows_.drop(rows_before(rows_.count(), kHistory + kDelay));
   rows_.append(block);
   end_ += block.count;
-  const size_t top = end_ - rows_.count();
-  const auto until = [&](size_t first, size_t held) {
-    return rows_.rows().part(first - top, (ended ? end_ : rows_before(end_, held)) - first);
-  };
-  suspects_.scan(until(suspects_.end(), kSideRows), scan);
+  const size_t top = end_ - rows_.count(), stop = ended ? end_ : rows_before(end_, kDelay);
+  const Rows rows = rows_.rows().part(released() - top, stop - released());
+  suspects_.scan(rows, scan);
   for (int c = 0; c < rows_.channels(); ++c) judge({rows_.rows(), c, top}, c, suspects_, found);
-  const Rows rows = until(released_, kDelay);
-  released_ += rows.count;
   return rows;
 }
 

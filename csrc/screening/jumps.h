@@ -23,20 +23,21 @@ std::vector<Jump> find_jumps(const Signal& signal, Jobs& jobs);
 // Finds the same in one pass, however the signal is cut into blocks.
 class JumpFinder {
  public:
-  static constexpr size_t kDelay = 48;
+  static constexpr size_t kWidest = 256;  // rows from a jump's `before` to its `after`
+  static constexpr size_t kDelay = kWidest / 2;
 
   explicit JumpFinder(int channels) : suspects_(channels), rows_(channels) {}
 
-  // Appends the jumps that are now certain. Returns the rows, as they came, that no later jump can
-  // change. They stand until the next call.
+  // Appends the jumps that are now certain. Returns the rows, as they came, whose samples no later
+  // jump can change; it may still ramp through the last kWidest. They stand until the next call.
   Rows push(Rows block, bool ended, std::vector<Jump>& found);
   // The rows returned so far.
-  size_t released() const { return released_; }
+  size_t released() const { return suspects_.end(); }
 
  private:
   Suspects suspects_;
   RowQueue rows_;  // the latest
-  size_t end_ = 0, released_ = 0;
+  size_t end_ = 0;
 };
 
 // The sum of each channel's jumps up to a row, which only moves on.

@@ -23,7 +23,8 @@ size_t last_start(const Signal& signal) {
 
 WithoutJumps::WithoutJumps(std::shared_ptr<Filler> inner, bool remembers)
     : inner_(std::move(inner)), remembers_(remembers), state_(inner_->channels) {
-  channels = inner_->channels, delay = inner_->delay + JumpFinder::kDelay;
+  channels = inner_->channels;
+  delay = std::max(inner_->delay, JumpFinder::kWidest) + JumpFinder::kDelay;
   longest_gap = inner_->longest_gap, usual = inner_->usual;
 }
 
@@ -53,29 +54,29 @@ void WithoutJumps::preview(const Signal& signal) {
 }
 
 void WithoutJumps::push(Rows block, Jobs& jobs, RowQueue& final) {
-  const size_t first = final.count();
-  inner_->push(take(block, false), jobs, final);
-  put_back(final, first);
+  inner_->push(take(block, false), jobs, state_.early);
+  put_back(final, false);
 }
 
 void WithoutJumps::wait(Jobs& jobs, RowQueue& final) {
-  const size_t first = final.count();
-  inner_->wait(jobs, final);
-  put_back(final, first);
+  inner_->wait(jobs, state_.early);
+  put_back(final, false);
 }
 
 void WithoutJumps::finish(Jobs& jobs, RowQueue& final) {
-  const size_t first = final.count();
-  inner_->push(take({nullptr, 0, channels}, true), jobs, final);
-  inner_->finish(jobs, final);
-  put_back(final, first);
+  inner_->push(take({nullptr, 0, channels}, true), jobs, state_.early);
+  inner_->finish(jobs, state_.early);
+  put_back(final, true);
 }
 
 void WithoutJumps::peek(Rows more, size_t count, RowQueue& filled) const {
   State state = state_;
-  const size_t first = filled.count();
-  inner_->peek(state.take(more, true), count, filled);
-  state.out.shift(state.finder.released() - count, count, 1, filled[first]);
+  const Rows rest = state.take(more, true);
+  const size_t first = filled.count(), end = state.finder.released();
+  const size_t early = rows_before(count, end - state.returned - state.early.count());
+  filled.append(state.early[state.early.count() - early], early);
+  inner_->peek(rest, count - early, filled);
+  state.out.shift(end - count, count, 1, filled[first]);
 }
 
 Rows WithoutJumps::State::take(Rows block, bool ended) {
@@ -96,8 +97,12 @@ Rows WithoutJumps::take(Rows block, bool ended) {
   return rows;
 }
 
-void WithoutJumps::put_back(RowQueue& final, size_t first) {
-  const size_t count = final.count() - first;
+void WithoutJumps::put_back(RowQueue& final, bool ended) {
+  const size_t certain = rows_before(state_.finder.released(), ended ? 0 : JumpFinder::kWidest);
+  const size_t first = final.count();
+  const size_t count = std::min(state_.early.count(), certain - state_.returned);
+  final.append(state_.early[0], count);
+  state_.early.drop(count);
   state_.out.shift(state_.returned, count, 1, final[first]);
   state_.returned += count;
 }

@@ -27,7 +27,8 @@ class WithoutJumps : public Filler {
 
  private:
   struct State {
-    explicit State(int channels) : finder(channels), in(channels), out(channels), level(channels) {}
+    explicit State(int channels)
+        : finder(channels), in(channels), out(channels), level(channels), early(channels) {}
     // The rows that the inner filler may now have.
     Rows take(Rows block, bool ended);
 
@@ -35,11 +36,12 @@ class WithoutJumps : public Filler {
     std::vector<Jump> latest;
     JumpOffsets in, out;
     RowQueue level;
+    RowQueue early;  // from the inner filler, while a jump may still ramp through them
     size_t returned = 0;
   };
 
   Rows take(Rows block, bool ended);
-  void put_back(RowQueue& final, size_t first);
+  void put_back(RowQueue& final, bool ended);
 
   std::shared_ptr<Filler> inner_;
   bool remembers_, has_begun_ = false;

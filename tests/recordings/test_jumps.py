@@ -50,3 +50,10 @@ def test_any_span_is_levelled_as_the_whole_is():
     for first, stop in ((0, 10), (700, 701), (2045, 2050), (2045, 3000), (3000, 4000)):
         part = _native.take_out_jumps(np.zeros((stop - first, 6)), jumps, first)
         assert np.array_equal(-part, offsets[first:stop])
+
+
+@pytest.mark.parametrize("gap", [14, 60, 250])
+def test_slow_motion_across_a_gap_is_no_jump(gap):
+    rows = np.arange(40 * gap)[:, None]
+    data = np.sin(np.pi / 2 * rows / gap + np.linspace(0, np.pi, 48))
+    assert not without_jumps(without(data, rows // gap == 20))[1]

@@ -32,26 +32,46 @@ struct Group {
   static SHMFAST_INLINE Values size(Values x) { return (Values)((Words)x & (~uint64_t{0} >> 1)); }
   static SHMFAST_INLINE Values most(Values a, Values b) { return a > b ? a : b; }
 
-  static SHMFAST_INLINE void dropouts(const double* rows, int count, int channels,
-                                      const double* streaks, double least, double* memory,
-                                      uint64_t* suspects, uint64_t* large) {
-    const Values needed = at(streaks);
-    Values last = at(memory), earlier = at(memory + channels);
-    Values level = at(memory + 2 * channels), streak = at(memory + 3 * channels);
-    Words thirds{}, others{}, sizes{}, bit = Words{} + 1;
+  static SHMFAST_INLINE bool any(Words x) {
+    uint64_t all = 0;
+    SHMFAST_UNROLL
+    for (int i = 0; i < N; ++i) all |= x[i];
+    return all;
+  }
+
+  // The zeros that may follow the needed streak, and the samples of at least that size.
+  static SHMFAST_INLINE void odd_values(const double* rows, int count, int channels, Values needed,
+                                        double least, Words& zeros, Words& large) {
+    Values level = Values{} + __builtin_nan(""), streak = level;
+    Words bit = Words{} + 1;
     for (int row = 0; row < count; ++row, rows += channels, bit += bit) {
       const Values x = at(rows);
-      const auto measured = x == x, is_level = size(x) > 0;
-      thirds |= (Words)((x == last) & (x == earlier)) & bit;
-      others |= (Words)(((x == 0) & ~(streak < needed)) | (measured & (earlier != earlier))) & bit;
-      sizes |= (Words)(size(x) >= least) & bit;
-      earlier = measured ? last : earlier, last = measured ? x : last;
+      zeros |= (Words)((x == 0) & ~(streak < needed)) & bit;
+      large |= (Words)(size(x) >= least) & bit;
+      const auto is_level = size(x) > 0;
       const Values longer = (Values)((Words)(streak + 1) & ~(Words)(8 * size(x - level) > size(x)));
       streak = is_level ? longer : streak, level = is_level ? x : level;
     }
+  }
+
+  static SHMFAST_INLINE void dropouts(const double* rows, int count, int channels,
+                                      const double* streaks, double least, double* memory,
+                                      uint64_t* suspects, uint64_t* large) {
+    Values last = at(memory), earlier = at(memory + channels);
+    Words thirds{}, firsts{}, odd{}, bit = Words{} + 1;
+    for (int row = 0; row < count; ++row, bit += bit) {
+      const Values x = at(rows + row * channels);
+      const auto measured = x == x;
+      thirds |= (Words)((x == last) & (x == earlier)) & bit;
+      firsts |= (Words)(measured & (earlier != earlier)) & bit;
+      odd |= (Words)((x == 0) | (size(x) >= least));
+      earlier = measured ? last : earlier, last = measured ? x : last;
+    }
     put(memory, last), put(memory + channels, earlier);
-    put(memory + 2 * channels, level), put(memory + 3 * channels, streak);
-    put(suspects, (others & ~thirds) | (thirds & ~(thirds << 1))), put(large, sizes & ~thirds);
+    Words zeros{}, sizes{};
+    if (any(odd)) odd_values(rows, count, channels, at(streaks), least, zeros, sizes);
+    put(suspects, firsts | (zeros & ~thirds) | (thirds & ~(thirds << 1)));
+    put(large, sizes & ~thirds);
   }
 
   static SHMFAST_INLINE void jumps(const double* rows, int count, int channels, double times,

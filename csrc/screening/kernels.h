@@ -10,7 +10,7 @@ namespace shmfast {
 constexpr int kScanRows = 64, kScanMemory = 6;
 
 struct ScreeningKernels {
-  // Marks the first two samples, one in each run of three equal ones, and each zero that follows
+  // Marks the first two samples, one in each run of three equal ones, and each zero that may follow
   // the channel's `streaks` steps of under an eighth between samples other than zero. `large` marks
   // the samples whose size is at least `least`.
   void (*scan_for_dropouts)(const double* rows, int count, int channels, const double* streaks,

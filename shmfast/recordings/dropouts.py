@@ -21,14 +21,6 @@ class ChannelStatistics(NamedTuple):
     scales: Doubles  # the size of its vibration
     repeats: Doubles  # the share of its samples that equal the one before
 
-    @classmethod
-    def unknown(cls, channels: int) -> ChannelStatistics:
-        return cls(*np.full((3, channels), np.nan))
-
-    @classmethod
-    def at_first_movement(cls, data: Samples) -> ChannelStatistics:
-        return cls(*np.array(_native.at_first_movement(native_samples(data))))
-
 
 def repeat_shares(data: Samples) -> Doubles:
     """The share of each channel's samples that equal the one before, or NaN."""

@@ -72,17 +72,6 @@ def measured_counts(data: Samples, length: int) -> Indices:
     return np.concatenate(counts)
 
 
-def measured_end_to_end(data: Samples, apart: int) -> tuple[Indices, Doubles, int]:
-    """The places and values of the measured samples, with the channels laid `apart` in one line.
-
-    A place is its column times the third result, plus its row.
-    """
-    line = np.full((data.shape[1], len(data) + apart), np.nan)
-    line[:, : len(data)] = data.T
-    places = np.flatnonzero(~np.isnan(line))
-    return places, line.ravel()[places], line.shape[1]
-
-
 def runs(flags: Mask) -> tuple[Indices, Indices]:
     """The starts and stops of the runs of True."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))

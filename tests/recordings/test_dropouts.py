@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from shmfast.base.threads import at_most_threads
-from shmfast.extensions._native import DropoutFinder
+from shmfast.extensions._native import DropoutFinder, at_first_movement
 from shmfast.recordings import loss_patterns
-from shmfast.recordings.dropouts import ChannelStatistics, without_dropouts
+from shmfast.recordings.dropouts import without_dropouts
 
 from signals import PALISADEN, SPREAD, held, without
 from strategies import given, settings, st
@@ -96,7 +96,7 @@ def test_blocks_of_any_size_equal_the_whole(seed, cuts):
         rows = slice(max(start, 0), max(start, 0) + int(300 ** rng.random()))
         data[rows, column] = rng.choice([0, -9999, np.nan, data[rows.start, column]])
     data[rng.random(data.shape) < rng.choice([0, 0.1, 0.7])] = np.nan
-    usual = ChannelStatistics.at_first_movement(data)
+    usual = at_first_movement(data)
     finder = DropoutFinder(usual)
     parts, pushed = [], 0
     for block in np.split(data, sorted(cuts) or range(1500)):
@@ -112,7 +112,7 @@ def test_blocks_of_any_size_equal_the_whole(seed, cuts):
 
 def waiting(data):
     """How many rows a stream holds after each one."""
-    finder = DropoutFinder(ChannelStatistics.at_first_movement(data))
+    finder = DropoutFinder(at_first_movement(data))
     return np.cumsum([1 - len(finder.push(row[None])) for row in data])
 
 

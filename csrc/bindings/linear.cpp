@@ -1,11 +1,10 @@
 #include <optional>
 
 #include "bindings/arrays.h"
-#include "linear/baseline.h"
 #include "linear/filler.h"
-#include "linear/outliers.h"
 #include "linear/pieces.h"
 #include "linear/slow_modes.h"
+#include "signal/kernels.h"
 
 namespace shmfast {
 namespace {
@@ -87,49 +86,9 @@ Array<double> refilled(const LinearSolver& solver, const Array<double>& damaged,
   });
 }
 
-Signal within_limits(const py::array& data) {
-  const Signal signal = signal_of(data);
-  require(signal.channels() <= kMostChannels);
-  return signal;
-}
-
-// Calls change(rows, count, channels) on a copy in float64, without the GIL.
-template <class Change>
-Array<double> changed(const py::array& data, const Change& change) {
-  const Signal signal = within_limits(data);
-  Array<double> result(shape_of(data));
-  double* rows = result.mutable_data();
-  const py::gil_scoped_release released;
-  signal.read(0, signal.rows(), rows);
-  change(rows, signal.rows(), signal.channels());
-  return result;
-}
-
-Array<double> without_spikes(const py::array& data, const Numbers& scales) {
-  return changed(data, [&](double* rows, size_t count, int channels) {
-    require(int(scales.size()) == channels);
-    remove_spikes(rows, count, channels, scales.data());
-  });
-}
-
-Array<double> without_excursions(const py::array& data) { return changed(data, remove_excursions); }
-
-py::tuple without_baseline(const py::array& data, const Numbers& offsets, int spacing) {
-  Numbers least_sizes;
-  const Array<double> vibration = changed(data, [&](double* rows, size_t count, int channels) {
-    require(int(offsets.size()) == channels && spacing > 0);
-    Baseline baseline(offsets, spacing);
-    baseline.add({rows, count, channels});
-    const Knots knots = std::move(baseline).knots();
-    knots.subtract(0, {rows, count, channels}, rows);
-    least_sizes = knots.least_sizes();
-  });
-  return py::make_tuple(vibration, Array<double>(least_sizes.size(), least_sizes.data()));
-}
-
 Array<double> means(const py::array& data, int factor, const Runtime& runtime) {
-  const Signal signal = within_limits(data);
-  require(factor > 0);
+  const Signal signal = signal_of(data);
+  require(factor > 0 && signal.channels() <= kMostChannels);
   Numbers found;
   run_released(runtime, [&](Jobs& jobs) { found = block_means(signal, factor, jobs); });
   return array_of({found.data(), found.size() / signal.channels(), signal.channels()});
@@ -149,9 +108,6 @@ void bind_linear(py::module_& module) {
       .def(py::init(&linear_level));
   module.def("linear_filler", filler);
   module.def("longest_blackout", [](const Levels& all) { return longest_blackout(as_const(all)); });
-  module.def("without_spikes", without_spikes);
-  module.def("without_excursions", without_excursions);
-  module.def("without_baseline", without_baseline);
   module.def("balanced_means", means);
 }
 

@@ -17,7 +17,7 @@ def fit_linear(recordings: Recording | Iterable[Recording], keep_flat: bool = Fa
     The model keeps their channels, units and rate, and `shmfast.save` writes it. Dropouts that
     were written as numbers are left out, unless `keep_flat`.
     """
-    from shmfast.models.linear.levels import fit_recordings  # SciPy is slow to import
+    from shmfast.models.linear.levels import fit_recordings  # a stored model needs none of it
 
     recordings = as_recordings(recordings, "fit_linear")
     model = fit_recordings(recordings, keep_flat)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shmfast.base.threads import one_blas_thread, runtime
+from shmfast.base.threads import one_blas_thread
 from shmfast.models.linear import regression
 from shmfast.models.linear.excerpts import Signal, choose_excerpts
 from shmfast.models.linear.first_guess import first_guess
@@ -75,7 +75,9 @@ class Fit:
             longest_gap = min(max(packet, blackout, ahead), longest_gap)
         if min(blackout, longest_gap) > packet:
             damaged = self._rows.damaged
-            useful = useful_gap(whitening, damaged, self._filled, self._weights, longest_gap)
+            useful = useful_gap(
+                whitening, damaged, self._filled, self._weights, longest_gap, self._dtype
+            )
             longest_gap = max(packet, useful)
         self.model = Parameters(whitening, offsets, scales, spacing, longest_gap, repeats)
 
@@ -107,9 +109,7 @@ class Fit:
         sharpness: list[float] = []
         while len(sharpness) < len(rounds):
             whitening = self._regress(*rounds[len(sharpness)])
-            self._filled = Solver(whitening, self._channels).native.refilled(
-                damaged, BRIDGED, runtime()
-            )
+            self._filled = Solver(whitening, self._channels).refilled(damaged, BRIDGED)
             sharpness.append(_sharpness(whitening))
             # With little noise, the last fill's errors are what limits a model.
             is_last = len(sharpness) == len(rounds) < len(_MOST_ROUNDS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+import numpy.typing as npt
 
 from shmfast.models.linear.parallel import in_parallel
 from shmfast.recordings.samples import Doubles, Indices
@@ -16,20 +17,26 @@ _FEW_COEFFICIENTS = 4096
 
 
 def useful_gap(
-    whitening: Doubles, damaged: Doubles, filled: Doubles, weights: Doubles, longest: int
+    whitening: Doubles,
+    damaged: Doubles,
+    filled: Doubles,
+    weights: Doubles,
+    longest: int,
+    dtype: npt.DTypeLike,
 ) -> int:
     """Twice the span over which forecasts still help, since a blackout has two ends.
 
-    `weights` are the fit's, for the last rows. The search ends at a gap of `longest`.
+    `weights` are the fit's, for the last rows. The search ends at a gap of `longest`. `dtype`
+    is that of the forecasts.
     """
     channels, lags = damaged.shape[1], len(damaged) - len(weights)
     last, order = whitening[-channels:], len(whitening) // channels - 1
-    predict = -np.linalg.solve(last[:, -channels:], last[:, :-channels])
+    predict = -np.linalg.solve(last[:, -channels:], last[:, :-channels]).astype(dtype)
     chosen = np.flatnonzero(weights)
     chosen = chosen[:: len(chosen) // _STARTS + 1]
     groups = [chosen[n : n + _TOGETHER] + lags for n in range(0, len(chosen), _TOGETHER)]
     # Each group's forecasts, after the rows that they start from: (rows, channels, starts).
-    paths = [np.empty((order + _ROWS_AT_ONCE, channels, len(starts))) for starts in groups]
+    paths = [np.empty((order + _ROWS_AT_ONCE, channels, len(starts)), dtype) for starts in groups]
     for path, starts in zip(paths, groups, strict=True):
         path[-order:] = filled[starts - np.arange(order, 0, -1)[:, None]].swapaxes(1, 2)
 

@@ -8,7 +8,8 @@ from dataclasses import fields
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from shmfast.models.linear.coarse import block_means
+from shmfast.base.threads import runtime
+from shmfast.extensions import _native
 from shmfast.models.linear.excerpts import Signal
 from shmfast.models.linear.fitting import Fit
 from shmfast.models.linear.model import LinearModel
@@ -19,7 +20,7 @@ from shmfast.models.provenance import seen
 from shmfast.recordings.dropouts import without_dropouts
 from shmfast.recordings.jumps import without_jumps
 from shmfast.recordings.recording import Recording
-from shmfast.recordings.samples import Doubles, Samples, mean
+from shmfast.recordings.samples import Doubles, Samples, mean, native_samples
 
 # Means are needed for a mode with a period of this many rows, and then serve those down to half.
 _SLOW_PERIOD = 400
@@ -54,7 +55,9 @@ def fit_recordings(recordings: Sequence[Recording], keep_flat: bool) -> LinearMo
 def _without_dropouts(sources: Sequence[Signal]) -> list[Signal]:
     """A channel that is flat in every source stays, and is learnt as a constant."""
     cleaned = [Signal(without_dropouts(data), columns) for data, columns in sources]
-    left = np.sum([Moments.of(d, len(d)).counts[0, columns] for d, columns in cleaned], axis=0)
+    left = np.sum(
+        [Moments.of(d, 1024).counts.sum(axis=0)[columns] for d, columns in cleaned], axis=0
+    )
     for (data, columns), source in zip(cleaned, sources, strict=True):
         if data is not source.data:
             flat = np.asarray(columns)[left == 0]
@@ -81,7 +84,7 @@ class LevelFit:
         if gaps is None or gaps.lengths.max(initial=0) >= _SLOW_PERIOD // 8:
             self._factor = _choose_factor(sources)
         if (factor := self._factor) > 1:
-            means = [Signal(block_means(data, factor), columns) for data, columns in sources]
+            means = [Signal(_means(data, factor), columns) for data, columns in sources]
             self._coarser = LevelFit(means, rate and rate / factor, for_own_gaps, _LONGEST_IN_MEANS)
 
     def levels(self, without: slice = slice(0, 0)) -> list[Level]:
@@ -89,6 +92,11 @@ class LevelFit:
         own = Level(self._fit.without(without), self._factor)
         means = slice(without.start // self._factor, -(-without.stop // self._factor))
         return [own, *self._coarser.levels(means)] if self._coarser else [own]
+
+
+def _means(data: Samples, factor: int) -> Doubles:
+    """Of the measured samples, or NaN where those do not stand for the block's middle."""
+    return _native.balanced_means(native_samples(data), factor, runtime())
 
 
 def _gaps_to_fill(data: Samples) -> Gaps:

@@ -8,6 +8,8 @@ from typing import TypeVar
 from shmfast.base.threads import runtime
 from shmfast.extensions import _native
 
+SMALL_SIDE = 160  # of a matrix whose algebra is not worth another thread
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 

@@ -10,7 +10,7 @@ import numpy.typing as npt
 from numpy.lib.stride_tricks import as_strided
 
 from shmfast.models.linear.parallel import in_parallel
-from shmfast.models.linear.solver import summed_along_diagonals
+from shmfast.models.linear.solver import sum_along_diagonals
 from shmfast.recordings.samples import Doubles, Samples
 
 _PIECE_VALUES, _SHORTEST_PIECE = 1 << 16, 1024
@@ -41,7 +41,7 @@ def lagged_products(
         first += part
     first.reshape(channels, -1, channels)[np.arange(channels), :, np.arange(channels)] += steady
     steps[:channels], steps[:, :channels] = first, first.T
-    return summed_along_diagonals(steps, channels)
+    return sum_along_diagonals(steps, channels)
 
 
 def _at_changes(x: Doubles, weights: Doubles, out: Doubles) -> Doubles:

@@ -13,7 +13,7 @@ import numpy as np
 
 from shmfast.base.threads import runtime
 from shmfast.extensions import _native
-from shmfast.models.linear.parallel import in_parallel
+from shmfast.models.linear.parallel import SMALL_SIDE, in_parallel
 from shmfast.recordings.samples import Doubles
 
 # The least is a noise floor, which keeps duplicated channels and pure tones well conditioned.
@@ -21,7 +21,6 @@ _RIDGES = np.logspace(-9, 0, 19)
 _FIRST_RIDGE = 12
 # More lags cost time, so they must take this share off the residuals' variance.
 _WORTH = 0.005
-_SMALL = 160  # the side of a matrix that is not worth another thread
 
 
 class Choice(NamedTuple):
@@ -50,7 +49,7 @@ def choose(covariance: Doubles, count: float, channels: int, last: Choice | None
     # The lags that are not needed hardly move the best ridge, and cost the most.
     reach = min(lags, order + order // 4)
     around = range(max(index - 1, 0), min(index + 2, len(_RIDGES)))
-    in_parallel(partial(best, reach), around, reach * channels > _SMALL)
+    in_parallel(partial(best, reach), around, reach * channels > SMALL_SIDE)
     while index + 1 < len(_RIDGES) and best(reach, index)[0] == -np.inf:
         index += 1
     for step in (-1, 1):

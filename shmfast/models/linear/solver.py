@@ -11,6 +11,7 @@ import numpy as np
 
 from shmfast.base.threads import one_blas_thread, runtime
 from shmfast.extensions import _native
+from shmfast.models.linear.parallel import SMALL_SIDE, in_parallel
 from shmfast.recordings.samples import Doubles, Indices, Mask
 
 
@@ -65,20 +66,25 @@ def parts_of_q(whitening: Doubles, channels: int) -> tuple[Doubles, Doubles, Dou
     """Q's rows for one row of samples, and what a window's first and last rows add to them."""
     state = len(whitening) - channels
     first, last = whitening[:state, :state], whitening[state:]
-    # Row t's residual adds last'last to rows t - order to t. These sum it over all later t.
-    one_row = last.T @ last
-    later = summed_along_diagonals(one_row, channels)
+    # Row t's residual adds last'last to rows t - order to t. This sums it over all later t.
+    head, later = in_parallel(
+        lambda work: work(),
+        [lambda: first.T @ first, lambda: sum_along_diagonals(last.T.copy() @ last, channels)],
+        state > SMALL_SIDE,
+    )
     before = later[state:].reshape(channels, -1, channels)
     stencil = np.hstack([before, before[:, -2::-1].T]).reshape(channels, -1)
     # At a window's end, the residuals after it drop out. At its start, those that reach before it
-    # give way to the first rows' own distribution.
-    earlier = summed_along_diagonals(one_row[::-1, ::-1], channels)[::-1, ::-1]
-    return stencil, first.T @ first - earlier[channels:, channels:], -later[:state, :state]
+    # give way to the first rows' own distribution. Of Q's usual rows, they are all but `later`.
+    tail = -later[:state, :state]
+    for top in range(0, state, channels):
+        head[top : top + channels] -= stencil[:, state - top : 2 * state - top]
+    head -= tail
+    return stencil, head, tail
 
 
-def summed_along_diagonals(matrix: Doubles, block: int) -> Doubles:
-    """Each block of a square matrix, plus all the blocks up and to the left on its diagonal."""
-    total = matrix.copy()
-    for start in range(block, len(total), block):
-        total[start : start + block, block:] += total[start - block : start, :-block]
-    return total
+def sum_along_diagonals(matrix: Doubles, block: int) -> Doubles:
+    """Adds to each block of a square matrix all those up and to the left on its diagonal."""
+    for start in range(block, len(matrix), block):
+        matrix[start : start + block, block:] += matrix[start - block : start, :-block]
+    return matrix

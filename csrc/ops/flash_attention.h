@@ -10,6 +10,9 @@ namespace shmfast::SHMFAST_TARGET {
 
 constexpr int kKeyChunk = 128;  // 16 KB of shares at most
 
+// Enough exponentials at once to hide their latency.
+constexpr int kKeysTogether = kLanes == 16 ? 2 : kInWord;
+
 // A softmax subtracts the largest logit only to keep its exponentials in range. Base-2 logits known
 // to lie within this bound need no such step: float32 holds their sums, and loses no precision.
 constexpr float kSafeLogit = 90;
@@ -29,20 +32,23 @@ template <>
 inline constexpr int kRowsTaken<IntoShares> = kInWord;
 
 // Makes a chunk's logits into exponentials relative to the largest so far, and gives the factor by
-// which that shrinks the earlier chunks' sums. Keys that only fill a matmul's step get no share.
-SHMFAST_INLINE TileRow exponentiate(const float* logits, int count, TileRow& largest,
-                                    const IntoShares& out) {
-  const TileRow before = largest;
-  for (int key = 0; key < count; ++key)
-    largest = max(largest, TileRow::at(logits + key * kTokenTile));
-  copy<kTokenTile>(
-      round_up(count, kRowStep),
-      [&](int key, int query) SHMFAST_LAMBDA {
-        if (key >= count) return Vec{};
-        return exp2(Pack<1>{From{logits, kTokenTile}(key, query) - largest.v[query / kLanes]}).v[0];
-      },
-      out);
-  return exp2(before - largest);
+// which that shrinks the earlier chunks' sums. Keys that only fill a matmul's step get 2^-125.
+__attribute__((noinline)) inline void exponentiate(float* logits, int count, TileRow& largest,
+                                                   const IntoShares& out, float* decay) {
+  TileRow most = largest, total{};
+  for (int key = 0; key < count; ++key) most = max(most, TileRow::at(logits + key * kTokenTile));
+  store(decay, exp2(largest - most));
+  largest = most;
+  for (int key = count; key % kRowStep; ++key)
+    store(logits + key * kTokenTile, TileRow::all(-__FLT_MAX__));
+#pragma GCC unroll 1
+  for (int key = 0; key < round_up(count, kRowStep); key += kKeysTogether) {
+    const auto group = Pack<kKeysTogether * kTileVectors>::of([&](int i) SHMFAST_LAMBDA {
+      return load(logits + key * kTokenTile + i * kLanes) - most.v[i % kTileVectors];
+    });
+    put<kTileVectors>(IntoShares{out.shares, total}, key, 0, exp2(group));
+  }
+  out.total = total;
 }
 
 // out = decay * out + values · shares
@@ -75,7 +81,7 @@ SHMFAST_INLINE void flash_attention(int keys, const Logits& logits, float bound,
     } else {
       alignas(64) float raw[kKeyChunk * kTokenTile];
       logits(Identity{}, first, depth, Into{raw, kTokenTile});
-      store(decay, exponentiate(raw, count, largest, {shares.into(), in_chunk}));
+      exponentiate(raw, count, largest, {shares.into(), in_chunk}, decay);
     }
     total = fma(total, TileRow::at(decay), in_chunk);
     add_values(depth, shares.data, {values.data + words(first), values.row_stride}, decay, out);

@@ -16,7 +16,7 @@ constexpr float kOneMoves = 0.2f, kAllMove = 0.1f;
 
 }  // namespace
 
-Glance::Result Glance::at(const float* columns, int stride, CheckRoom& room) {
+Glance::Result Glance::at(const float* columns, int stride, CheckRoom& room, double limit) {
   const Kernels& kernels = group_.kernels;
   const int n = group_.channels;
   Segments& segments = room.segments;
@@ -52,7 +52,7 @@ Glance::Result Glance::at(const float* columns, int stride, CheckRoom& room) {
           .agreement(segments.spectra.data(), kSegments, present, room.prediction);
   judged &= agreement.judged;
   for (int c = 0; c < n; ++c) {
-    if (!has(judged, c) || agreement.of[c].excess < 1) continue;
+    if (!has(judged, c) || agreement.of[c].excess < limit) continue;
     noisy_.reset();  // in case that the losses have changed their kind
     return kDoubts;
   }

@@ -22,8 +22,8 @@ class Glance {
 
   explicit Glance(const Group& group) : group_(group) {}
 
-  // At kHop rows of the group's columns, which lie `stride` apart.
-  Result at(const float* columns, int stride, CheckRoom& room);
+  // At kHop rows of the group's columns, which lie `stride` apart. It doubts from that excess.
+  Result at(const float* columns, int stride, CheckRoom& room, double limit);
 
  private:
   const Predictor& predictor_for(const ForChannels<float>& scattered, Channels used,

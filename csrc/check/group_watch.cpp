@@ -7,7 +7,7 @@ namespace {
 constexpr int kProbation = 2;
 // Short cuts are checked against a full search after this many hops, and glances after this many.
 constexpr int kRefresh = 16, kCalmRefresh = 64;
-constexpr double kDoubt = 0.6;
+constexpr double kDoubt = 0.6;  // an excess that is too near 1 for a short cut
 
 bool has_same_labels(const Verdict& verdict, const Faults& others) {
   return verdict.faults &&
@@ -38,18 +38,29 @@ Columns GroupWatch::joined(const HopPair& pair) const {
   return rows;
 }
 
-Glance::Result GroupWatch::glance(const HopPair& pair, CheckRoom& room) {
+Glance::Result GroupWatch::glance(const HopPair& pair, CheckRoom& room, double limit) {
   if (pair.count() == 2 * kHop) {
-    return glance_.at(pair.second->columns[group_.first], pair.second->columns.stride, room);
+    return glance_.at(pair.second->columns[group_.first], pair.second->columns.stride, room, limit);
   }
   if (pair.count() < kHop) return Glance::kDoubts;
   const Columns rows = joined(pair);
-  return glance_.at(rows[0] + rows.rows - kHop, rows.stride, room);
+  return glance_.at(rows[0] + rows.rows - kHop, rows.stride, room, limit);
+}
+
+bool GroupWatch::begins_well(const HopPair& pair, CheckRoom& room) {
+  const Columns& first = pair.first.columns;
+  return first.rows == kHop &&
+         glance_.at(first[group_.first], first.stride, room, kDoubt) == Glance::kAgrees &&
+         glance(pair, room, kDoubt) == Glance::kAgrees;
 }
 
 Verdict GroupWatch::judge(const HopPair& pair, CheckRoom& room) {
   if (pair.count() < (steady_ || !last_.empty() ? kHop : kHop / 2)) return {};
   const bool is_careful = ++steady_ % (is_calm_ ? kCalmRefresh : kRefresh) == 0;
+  if (!std::exchange(has_begun_, true) && begins_well(pair, room)) {
+    is_calm_ = true;
+    return {Faults{}, {}};
+  }
   if (is_calm_ && !is_careful) {
     const Glance::Result result = glance(pair, room);
     if (result == Glance::kAgrees) return {Faults{}, {}};
@@ -71,6 +82,7 @@ Verdict GroupWatch::look(const Columns& rows, bool is_careful, CheckRoom& room) 
     change = stretch->change(distrusted());
     if (!change && distrusted()) change = stretch->change(0);
   }
+  const bool is_changing = change;
   const bool is_blameless = verdict.is_healthy() || !(verdict.faults || verdict.mismatch);
   if (!change && was_calm && is_blameless && stretch->agreement().worst > kDoubt) {
     change = kHop - kHalfSegment;  // the second hop may be worse than the two together
@@ -97,7 +109,7 @@ Verdict GroupWatch::look(const Columns& rows, bool is_careful, CheckRoom& room) 
       unexplained_[c] = plain.of[c].excess > 1 ? std::min(unexplained_[c] + 1, kRefresh) : 0;
     }
   }
-  is_calm_ = !change && !distrusted() && (verdict.faults || !plain.judged);
+  is_calm_ = !is_changing && !distrusted() && (verdict.faults || !plain.judged);
   return verdict;
 }
 

@@ -27,17 +27,18 @@ class GroupWatch {
   int began() const { return began_; }
 
   // At the pair's last kHop rows.
-  Glance::Result glance(const HopPair& pair, CheckRoom& room);
+  Glance::Result glance(const HopPair& pair, CheckRoom& room, double limit = 1);
   Verdict judge(const HopPair& pair, CheckRoom& room);
 
  private:
   Columns joined(const HopPair& pair) const;
+  bool begins_well(const HopPair& pair, CheckRoom& room);
   Verdict look(const Columns& rows, bool is_careful, CheckRoom& room);
   void settle(const Faults& faults, Channels cleared);
 
   const Group& group_;
   Glance glance_;
-  bool is_calm_ = false;
+  bool has_begun_ = false, is_calm_ = false;
   int began_ = 0;
   int64_t steady_ = 0;  // hops since the verdict changed
   Faults last_;

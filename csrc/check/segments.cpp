@@ -8,20 +8,21 @@
 namespace shmfast::check {
 namespace {
 
-constexpr int kBrief = 4;  // rows
+constexpr int kBrief = 12;  // rows
 
-// Adds up `of_row(t)` over half-overlapping segments, so that the whole comes to 1.
-template <class OfRow>
-std::vector<float> overlapped(int count, int length, const OfRow& of_row) {
-  float one[kSegment] = {};
-  double total = 0;
-  for (int t = 0; t < length; ++t) total += one[t] = of_row(t);
-  for (float& share : one) share /= total * count;
-  std::vector<float> sums((count + 1) * kHalfSegment);
-  for (int s = 0; s < count; ++s) {
-    for (int t = 0; t < kSegment; ++t) sums[s * kHalfSegment + t] += one[t];
+float taper_share(int row) { return taper(row) * taper(row) / (kSegment * 3 / 8); }
+
+// The mean over kBrief rows, with the ends mirrored.
+void smooth(float* marks, int length) {
+  std::vector<float> padded(length + kBrief);
+  std::copy_n(marks, length, &padded[kBrief / 2]);
+  std::reverse_copy(marks, marks + kBrief / 2, padded.begin());
+  std::copy_n(marks + length - kBrief / 2, kBrief / 2, padded.rbegin());
+  for (int t = 0; t < length; ++t) {
+    float sum = 0;
+    for (int near = 0; near < kBrief; ++near) sum += padded[t + near];
+    marks[t] = sum * (1.0f / kBrief);
   }
-  return sums;
 }
 
 }  // namespace
@@ -43,7 +44,7 @@ Waves waves_of(const int* bins) {
       set_bin(waves.at[t], i, std::complex<float>(std::polar(taper(t), angle)));
     }
   }
-  for (int t = 0; t < kSegment; ++t) waves.shares[t] = taper(t) * taper(t) / (kSegment * 3 / 8);
+  for (int t = 0; t < kSegment; ++t) waves.shares[t] = taper_share(t);
   return waves;
 }
 
@@ -134,29 +135,31 @@ Coverage::Coverage(const Kernels& kernels, const Columns& columns, Channels want
   }
   is_whole = distinct == 1;
 
-  std::vector<float> together(distinct * distinct, 1), apart = together;
+  std::vector<float> together(distinct * distinct, 1), smoothed = together;
   if (!is_whole) {
-    const auto alone = overlapped(count, kSegment, [](int t) { return taper(t) * taper(t); });
-    const auto paired =
-        overlapped(count, kSegment - kBrief, [](int t) { return taper(t) * taper(t + kBrief); });
-    std::vector<float> weighted(length);
-    for (int i = 0; i < distinct; ++i) {
-      const float* mark = marks[i];
-      for (int t = 0; t < length; ++t) weighted[t] = alone[t] * mark[t];
-      kernels.dots(marks[0], marks.stride, i + 1, weighted.data(), length, &together[i * distinct]);
-      std::fill_n(weighted.begin(), kBrief, 0.0f);
-      for (int t = kBrief; t < length; ++t) weighted[t] = paired[t - kBrief] * mark[t - kBrief] / 2;
-      for (int t = kBrief; t < length; ++t)
-        weighted[t - kBrief] += paired[t - kBrief] * mark[t] / 2;
-      kernels.dots(marks[0], marks.stride, i + 1, weighted.data(), length, &apart[i * distinct]);
+    std::vector<float> shares(length), weighted(length);
+    for (int t = 0; t < kSegment; ++t) {
+      const float share = taper_share(t) / count;
+      for (int s = 0; s < count; ++s) shares[s * kHalfSegment + t] += share;
     }
+    const auto add_up = [&](std::vector<float>& sums) {
+      for (int i = 0; i < distinct; ++i) {
+        for (int t = 0; t < length; ++t) weighted[t] = shares[t] * marks[i][t];
+        kernels.dots(marks[0], marks.stride, i + 1, weighted.data(), length, &sums[i * distinct]);
+      }
+    };
+    add_up(together);
+    for (int i = 1; i < distinct; ++i) smooth(marks[i], length);
+    add_up(smoothed);
   }
   for (int i = 0; i < n; ++i) {
     for (int j = 0; j < n; ++j) {
       if (!has(wanted, i) || !has(wanted, j)) continue;
       const auto [low, high] = std::minmax(column_of[i], column_of[j]);
-      shared[i * n + j] = apart[high * distinct + low];
-      scraps[i * n + j] = together[high * distinct + low] - shared[i * n + j];
+      // Smoothing leaves 1 / kBrief of the scraps.
+      const int pair = high * distinct + low;
+      scraps[i * n + j] = (together[pair] - smoothed[pair]) * kBrief / (kBrief - 1);
+      shared[i * n + j] = together[pair] - scraps[i * n + j];
     }
   }
 }

@@ -13,9 +13,8 @@ from __future__ import annotations
 import argparse
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 from pathlib import Path
 
@@ -24,16 +23,20 @@ from scipy import signal
 
 import shmfast
 from benchmarks.results import save_result
+from benchmarks.structures import modes
 from shmfast import LinearModel, Recording
+from shmfast.base.timing import timed
 from shmfast.diagnosis.comparison import Comparison, Fault
 from shmfast.diagnosis.hours import SHORTEST
 from shmfast.diagnosis.simulation.randomness import Rng
 from shmfast.diagnosis.verdicts import hat_engine
 from shmfast.evaluation.hat_scores import score_injected
+from shmfast.models.cross_spectra import CrossSpectra
 from shmfast.recordings.samples import Doubles
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 CASE_ROWS = 6144
+_FEWEST_TURNS = 5
 LIES = {
     "reversed": Fault("reversed", 0, -1),
     "gain 2": Fault("gain", 0, 2),
@@ -197,43 +200,52 @@ def injected(args: argparse.Namespace) -> None:
 
 
 def timing(args: argparse.Namespace) -> None:
-    """Processor time, the least of several turns."""
-    truth, rng = np.load(EXAMPLES / "palisaden_truth.npy"), np.random.default_rng(0)
-    known, rows = Recording(truth, 20), []
-    network = shmfast.load(EXAMPLES / "palisaden.safetensors", threads=1)
-    models = {"linear": shmfast.fit_linear(known), "network": network}
-    spectra = models["linear"].metadata.spectra
-
-    def seconds(call: Callable[[], object]) -> float:
-        start = time.process_time()
-        call()
-        return time.process_time() - start
-
-    def repair(model: shmfast.Engine | LinearModel, x: Doubles, checked: bool) -> None:
-        vars(model)["metadata"] = replace(model.metadata, spectra=spectra if checked else None)
-        shmfast.repair(Recording(x, 20), model)
-
-    losses = {
-        "none": np.zeros(truth.shape, bool),
-        "10% at random": rng.random(truth.shape) < 0.1,
-        "a dead channel": np.broadcast_to(np.arange(6) == 0, truth.shape),
-        "5% in gaps of 5 s": (rng.random((len(truth) // 100 + 1, 6)) < 0.05).repeat(100, axis=0),
-    }
-    for name, model in models.items():
+    palisaden, rows = np.load(EXAMPLES / "palisaden_truth.npy"), []
+    linear = shmfast.fit_linear(Recording(palisaden, 20))
+    network = shmfast.load(EXAMPLES / "palisaden.safetensors")
+    earlier, hour = np.split(modes(96_000, 38, np.linspace(0.3, 8, 12) / 20), [24_000])
+    wide = shmfast.fit_linear(Recording(earlier, 20))
+    for name, model, truth, spectra in (
+        ("18 minutes of Palisaden | linear", linear, palisaden, linear.metadata.spectra),
+        ("18 minutes of Palisaden | network", network, palisaden, linear.metadata.spectra),
+        ("an hour of 38 channels | linear", wide, hour, wide.metadata.spectra),
+    ):
+        rng, (length, width) = np.random.default_rng(0), truth.shape
+        losses = {
+            "none": np.zeros(truth.shape, bool),
+            "0.1% at random": rng.random(truth.shape) < 0.001,
+            "10% at random": rng.random(truth.shape) < 0.1,
+            "a dead channel": np.broadcast_to(np.arange(width) == 0, truth.shape),
+            "5% in gaps of 5 s": (rng.random((length // 100 + 1, width)) < 0.05).repeat(100, 0),
+        }
         for loss, lost in losses.items():
-            x = np.where(lost[: len(truth)], np.nan, truth)
-            turns = [
-                [seconds(partial(repair, model, x, c)) for c in (False, True)] for _ in range(5)
-            ]
-            plain, checked = np.min(turns, axis=0) * 1000
+            damaged = Recording(np.where(lost[:length], np.nan, truth), 20)
+            plain, checked = _least_times(damaged, model, [None, spectra], args.seconds) * 1000
             rows.append(
-                f"| {name} | {loss} | {plain:.0f} | {checked:.0f} | {checked / plain:.2f} |"
+                f"| {name} | {loss} | {plain:.2f} | {checked:.2f} | {checked / plain:.2f} |"
             )
     head = [
-        "| model | loss | unchecked, ms | checked, ms | ratio |",
-        "| --- | --- |" + " ---: |" * 3,
+        "The least time on the clock of many turns. The 38 channels are simulated.\n",
+        "| recording | model | loss | unchecked, ms | checked, ms | ratio |",
+        "| --- | --- | --- |" + " ---: |" * 3,
     ]
-    _save("time", "What the check adds to a repair of 18 minutes of Palisaden", head + rows)
+    _save("time", "What the check adds to a repair", head + rows)
+
+
+def _least_times(
+    recording: Recording,
+    model: shmfast.Engine | LinearModel,
+    choices: Sequence[CrossSpectra | None],
+    seconds: float,
+) -> Doubles:
+    """Of a repair with each of those spectra. They take turns, so a disturbance hits all alike."""
+    least, turns, end = np.full(len(choices), np.inf), 0, time.perf_counter() + seconds
+    while turns < _FEWEST_TURNS or time.perf_counter() < end:
+        for index, spectra in enumerate(choices):
+            vars(model)["metadata"] = replace(model.metadata, spectra=spectra)
+            least[index] = min(least[index], timed(shmfast.repair, recording, model)[1])
+        turns += 1
+    return least
 
 
 def _save(action: str, title: str, lines: list[str]) -> None:
@@ -245,7 +257,8 @@ def _save(action: str, title: str, lines: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Score or time diagnosis.")
     actions = parser.add_subparsers(required=True)
-    actions.add_parser("time").set_defaults(action=timing)
+    (sub := actions.add_parser("time")).set_defaults(action=timing)
+    sub.add_argument("--seconds", type=float, default=2, help="for each row")
     for action in (liars, healthy, injected):
         add = (sub := actions.add_parser(action.__name__)).add_argument
         sub.set_defaults(action=action)

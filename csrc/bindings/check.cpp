@@ -84,16 +84,6 @@ void bind_check(py::module_& module) {
         watch->follow(signal);
         return watch;
       }))
-      // BEGIN stepwise
-      .def(py::init([](Spectra spectra, std::optional<size_t> keep) {
-        return new Watch(spectra, keep.value_or(SIZE_MAX), true);
-      }))
-      .def("add", [](Watch& self,
-                     const Array<double>& block) { self.add(rows_of(block, block.shape(1))); })
-      .def("advance", [](Watch& self) { return self.advance(); })
-      .def_property_readonly("mismatch", [](const Watch& self) { return self.mismatch(); })
-      .def_property_readonly("mismatched", &Watch::mismatched_hops)
-      // END stepwise
       .def_property_readonly("hop", &Watch::hop)
       .def_property_readonly("episodes", [](const Watch& self) { return self.episodes(); })
       .def_property_readonly("last_mismatch",

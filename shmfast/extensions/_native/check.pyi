@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from typing import overload
 
 from .module import Array, Doubles, Filler, Singles
 
@@ -40,14 +39,7 @@ class Watch:
     episodes: list[Episode]
     last_mismatch: Mismatch | None
     mostly_mismatched: bool
-    mismatch: Mismatch | None
-    mismatched: int
-    @overload
     def __init__(self, spectra: CrossSpectra, data: Array, columns: Sequence[int]) -> None: ...
-    @overload
-    def __init__(self, spectra: CrossSpectra, keep: int | None) -> None: ...
-    def add(self, block: Array) -> None: ...
-    def advance(self) -> dict[int, Fault]: ...
 
 class CheckedFiller(Filler):
     episodes: list[Episode]

@@ -194,7 +194,7 @@ void ranked(const Bins* values, int count, const Bins& ranks, Bins& chosen) {
       }
       SHMFAST_UNROLL
       for (int i = 0; i < kAtOnce; ++i)
-        best = (before[i] <= rank) & (own[i] > best) ? own[i] : best;
+        best = ((before[i] <= rank) & (own[i] > best)) ? own[i] : best;
     }
     set_part(chosen, part, best);
   }

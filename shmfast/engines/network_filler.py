@@ -32,4 +32,4 @@ def network_filler(
         lambda x: network(x, ~np.isnan(x)),
         longest_gap,
     )
-    return Filler("TFGFormer", native, max(2 * sizes.samples, 512))
+    return Filler("TFGFormer", native)

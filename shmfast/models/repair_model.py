@@ -3,32 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from shmfast.extensions import _native
 from shmfast.models.metadata import Metadata
 from shmfast.recordings.dropouts import ChannelStatistics
-from shmfast.recordings.samples import Doubles, Indices, Mask
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
-
-
-class ErrorModel(Protocol):
-    """What a fill misses at the `wanted` ones of the `lost` samples, at the usual loudness."""
-
-    @property
-    def drift_rows(self) -> int:
-        """What changes more slowly than in this many rows is drift, and no vibration."""
-
-    def variances(self, lost: Mask, wanted: Mask) -> Doubles: ...
-
-    def draw(self, lost: Mask, wanted: Mask, rng: Generator) -> Doubles: ...
-
-    def misses(self, signal: Doubles, rows: Indices) -> Doubles:
-        """What a fill would miss of each sample in those rows, had it alone been lost."""
 
 
 class NativeLevel(Protocol):
@@ -41,9 +22,7 @@ class Filler(NamedTuple):
 
     name: str  # the method, for people
     native: _native.Filler  # for one signal at a time; csrc/signal/filler.h has its rules
-    trial_rows: int  # enough rows to measure its error on
     levels: Sequence[NativeLevel] = ()  # a network has none
-    errors: ErrorModel | None = None
 
     @property
     def channels(self) -> int:

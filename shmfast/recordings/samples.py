@@ -63,15 +63,6 @@ def chunks(data: npt.NDArray[Any], multiple: int = 1) -> list[slice]:
     return [slice(start, min(start + step, len(data))) for start in range(0, len(data), step)]
 
 
-def measured_counts(data: Samples, length: int) -> Indices:
-    """How many samples each channel has in each block of `length` rows: (blocks, channels)."""
-    counts = []
-    for rows in chunks(data, length):
-        starts = np.arange(0, rows.stop - rows.start, length)
-        counts.append(np.add.reduceat(~np.isnan(data[rows]), starts, dtype=np.intp))
-    return np.concatenate(counts)
-
-
 def runs(flags: Mask) -> tuple[Indices, Indices]:
     """The starts and stops of the runs of True."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))

@@ -17,7 +17,7 @@ from shmfast.engines.api import compile, load
 from shmfast.engines.engine import Engine
 from shmfast.extensions import _native
 from shmfast.models.metadata import Scaling
-from shmfast.models.repair_model import Filler, RepairModel
+from shmfast.models.repair_model import RepairModel
 from shmfast.recordings.samples import Mask, Samples, native_samples
 
 if TYPE_CHECKING:
@@ -65,11 +65,3 @@ def filled_copy(
     result = native_samples(data.copy())
     filled = fill_in_place(filler, result, columns, unknown)
     return result.astype(data.dtype, copy=False), filled
-
-
-class BlockRepair:
-    def __init__(self, filler: Filler, jumps: bool = True) -> None:
-        self._filler = _native.WithoutJumps(filler.native) if jumps else filler.native
-
-    def fill(self, data: Samples, columns: Sequence[int]) -> tuple[Samples, Mask]:
-        return filled_copy(self._filler, data, columns)

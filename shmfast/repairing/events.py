@@ -57,7 +57,9 @@ def own_fit(data: Samples, whole: Method, rate: float | None) -> tuple[Events, M
         hidden |= rng.random(lost.shape) < 0.001
     damaged = np.where(hidden, np.nan, events.data)
     own = fitted_on(damaged, rate, whole.longest_gap)
-    misses = whole.trial(damaged, slice(0, 0)) - events.data, own.fill(damaged)[0] - events.data
+    by_whole = whole.trial(damaged, slice(0, 0))
+    own.fill(damaged)
+    misses = by_whole - events.data, damaged - events.data
     gains = np.nansum((misses[0] ** 2 - misses[1] ** 2)[events.inside], axis=0)
     return (events, own) if np.sign(gains).sum() > 0 else None
 

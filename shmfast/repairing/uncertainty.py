@@ -1,130 +1,157 @@
-"""How wrong each fill is, and a random instance of that error.
-
-Trials on known samples give the size of each channel's error. A linear model says how it is spread
-over the lost samples, and the loudness how it changes with time.
-"""
+"""How wrong each fill is, and a random instance of that error. csrc/uncertainty/ works them out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
-from shmfast.models.repair_model import ErrorModel
-from shmfast.recordings.jumps import jumps_in_gaps, without_jumps
-from shmfast.recordings.samples import Doubles, Indices, Mask, Samples, run_lengths
-from shmfast.repairing.expected_error import ErrorSizes, error_sizes
-from shmfast.repairing.loudness import Loudness
+from shmfast.base.threads import one_blas_thread, runtime
+from shmfast.extensions import _native
+from shmfast.models.cross_spectra import CrossSpectra
+from shmfast.models.repair_model import Filler, NativeLevel
+from shmfast.recordings.jumps import Jump
+from shmfast.recordings.samples import Doubles, Mask, Samples
 from shmfast.repairing.methods import Method, fitted_on
 
-# With this many fills in each channel, a draw itself shows how large the model's errors are.
-_MANY = 4096
-# Across a gap, a change of level by this many times the vibration is taken for a jump.
-_JUMP = 5.0
+# A linear model that stands in for a network is fitted on at most this many parts of this size.
+_PARTS, _PART_VALUES = 8, 1 << 19
 
 
+class ErrorSizes(NamedTuple):
+    """For each channel, a number of fills and mean squares over them, or NaN if untried."""
+
+    fills: Sequence[float]
+    vibration: Sequence[float]  # of the error in the vibration
+    level: Sequence[float]  # of the error in the level, which no trial shows
+    power: Sequence[float]  # of the vibration itself
+
+
+class OwnErrors(NamedTuple):
+    """Of the fills in distrusted channels, which never use the channel's own samples."""
+
+    spans: npt.ArrayLike = ()
+    errors: Sequence[float] = ()  # mean squares, for each channel
+    powers: Sequence[float] = ()
+
+
+@dataclass(eq=False)
 class Uncertainty:
-    """Of the fills that `wanted` marks. Nothing is worked out until it is asked for.
+    """Of the fills that `filled` marks in `data`. Nothing is worked out until it is asked for.
 
-    `filled` marks every fill in `repaired`. `unfilled` marks the dropouts that kept their value.
+    Spans are rows of (column, start, stop).
     """
 
-    def __init__(self, method: Method, repaired: Samples, filled: Mask, wanted: Mask) -> None:
-        self._method: Method | None = method
-        self._repaired, self._filled, self.wanted = repaired, filled, wanted
-        self._errors, self._columns, self._jumps = method.errors, method.columns, method.jumps
-        self._trial_rows = method.trial_rows
-        self.unfilled: Mask | None = None
+    data: Samples
+    filled: Mask
+    trials: _native.TrialMethod | None  # until the estimate is made
+    levels: Sequence[NativeLevel]  # none, for a network
+    columns: Sequence[int]  # where `data` has their channels
+    jumps: Sequence[Jump]
+    distrusted: OwnErrors = field(default_factory=OwnErrors)
+    dropouts: npt.ArrayLike = ()  # the spans of those that kept their value
+    refilled: npt.ArrayLike = ()  # the spans that another method answers for
+    _found: _native.ErrorEstimate | None = None
 
-    def estimate(self, damaged: Samples | None = None) -> ErrorSizes:
-        """`damaged` is what was repaired, if that is still at hand."""
-        if self._method:
-            data = self._damaged() if damaged is None else damaged
-            data = without_jumps(data)[0] if self._jumps else data
-            self._sizes = error_sizes(
-                data, self._repaired, self.wanted, self._loudness, self._method
-            )
-            self._doubtful = list(self._jumps)
-            for column in np.flatnonzero(self._sizes.power > 0).tolist():
-                least = _JUMP * self._sizes.power[column] ** 0.5
-                self._doubtful += jumps_in_gaps(data[:, column], column, least, self._trial_rows)
-            self._method = None  # with its fit, which is large
-        return self._sizes._replace(level=self._sizes.level + self._at_jumps(None))
-
-    def variances(self) -> Doubles:
-        errors, columns, lost = self._error_model()
-        variances = self._modelled(errors.variances, columns, lost)
-        variances[:, ~variances.any(axis=0)] = 1
-        variances *= self._gains(variances)
-        self._at_jumps(variances)
-        for column in np.flatnonzero(self._sizes.level):
-            wanted = self.wanted[:, column]
-            if (long := wanted & (run_lengths(lost[:, column]) >= self._trial_rows)).any():
-                variances[long, column] += self._sizes.level[column] * wanted.sum() / long.sum()
-        return variances
-
-    def draw(self, rng: np.random.Generator) -> Doubles:
-        """Only the vibration is drawn: a random level would add nothing that a user wants."""
-        errors, columns, lost = self._error_model()
-        drawn = self._modelled(partial(errors.draw, rng=rng), columns, lost)
-        counts, unmodelled = self.wanted.sum(axis=0), ~drawn.any(axis=0)
-        drawn[:, unmodelled] = rng.standard_normal((len(drawn), unmodelled.sum()))
-        if ((counts == 0) | (counts >= _MANY)).all():
-            return drawn * np.sqrt(self._gains(drawn**2))
-        variances = self._modelled(errors.variances, columns, lost)
-        return drawn * np.sqrt(self._gains(np.where(unmodelled, 1, variances)))
-
-    @cached_property
-    def _loudness(self) -> Loudness:
-        return Loudness(
-            self._repaired, self._filled, self._jumps, self._misses if self._errors else None
+    @classmethod
+    def of_no_fills(cls, data: Samples) -> Uncertainty:
+        return cls(
+            data,
+            np.zeros(data.shape, bool),
+            None,
+            (),
+            (),
+            (),
+            _found=_native.ErrorEstimate(data.shape[1]),
         )
 
-    def _misses(self, signal: Doubles, rows: Indices) -> Doubles:
-        assert self._errors
-        return self._errors.misses(signal[:, self._columns], rows)[:, np.argsort(self._columns)]
+    @classmethod
+    def of_fit(cls, data: Samples, filled: Mask, method: Method) -> Uncertainty:
+        columns = range(data.shape[1])
+        model = _error_model(method.levels, columns)
+        trials = _native.TrialMethod.refitted(method.trial, model, len(data))
+        return cls(data, filled, trials, method.levels, columns, method.jumps)
 
-    def _damaged(self) -> Samples:
-        lost = self._filled if self.unfilled is None else self._filled | self.unfilled
-        return np.where(lost, np.nan, self._repaired)
+    @classmethod
+    def of_model(
+        cls,
+        data: Samples,
+        filled: Mask,
+        filler: Filler,
+        columns: Sequence[int],
+        jumps: Sequence[Jump],
+        spectra: CrossSpectra | None,
+    ) -> Uncertainty:
+        wander, unexplained = [], None
+        if spectra:
+            wander = spectra.wander[np.argsort(columns)].tolist()
+            unexplained = None if filler.levels else partial(_unexplained, spectra, columns)
+        model = _error_model(filler.levels, columns)
+        trials = _native.TrialMethod.stored(filler.native, model, len(data), wander, unexplained)
+        return cls(data, filled, trials, filler.levels, columns, jumps)
 
-    def _error_model(self) -> tuple[ErrorModel, Sequence[int], Mask]:
-        """With where the recording has its channels, and which samples it lost."""
-        self.estimate()
-        damaged = self._damaged()
-        if self._errors:
-            return self._errors, self._columns, np.isnan(damaged)
+    def sizes(self) -> list[ErrorSizes]:
+        found, own = self._estimate(), self.distrusted
+        sizes = [ErrorSizes(found.wanted, found.vibration, found.level, found.power)]
+        if len(own.errors):
+            sizes.append(ErrorSizes(found.own_fills, own.errors, [0] * len(own.errors), own.powers))
+        return sizes
+
+    def sigma(self, excess: float) -> Samples:
+        """`excess` is the fills' variance over that of the best estimate."""
+        found = self._estimate()
+        return _native.find_sigma(self._fills(), self._model(), found, excess, runtime())
+
+    def add_draw(self, seed: int) -> None:
+        """To the fills in `data`."""
+        if self.trials:
+            self.trials.prepare_for_draw()
+        found = self._estimate()
+        _native.add_draw(self._fills(), self._model(), found, seed, runtime())
+
+    def _estimate(self) -> _native.ErrorEstimate:
+        if trials := self.trials:
+            self._found = _native.estimate_errors(self._fills(), trials, runtime())
+            self.trials = None  # with its fit, which is large
+        assert self._found
+        return self._found
+
+    def _fills(self) -> _native.Fills:
+        spans, errors, _ = self.distrusted
+        return _native.Fills(
+            self.data, self.filled, self.jumps, spans, errors, self.dropouts, self.refilled
+        )
+
+    def _model(self) -> _native.ErrorModel:
         # A network's errors are spread much as the linear method's are.
-        linear = fitted_on(damaged, None, 0)
-        assert linear.errors
-        return linear.errors, linear.columns, np.isnan(damaged)
+        if not self.levels and self._estimate().has_fills:
+            with one_blas_thread():
+                self.levels = fitted_on(self._measured_parts(), None, 0).levels
+            self.columns = range(self.data.shape[1])
+        return _error_model(self.levels, self.columns)
 
-    def _modelled(
-        self, of: Callable[[Mask, Mask], Doubles], columns: Sequence[int], lost: Mask
-    ) -> Doubles:
-        return of(lost[:, columns], self.wanted[:, columns])[:, np.argsort(columns)]
-
-    def _gains(self, variances: Doubles) -> Doubles:
-        """What turns the model's variances into the real ones, or 0 where none is wanted."""
-        loudness = self._loudness.at(slice(0, len(variances))) * self.wanted
-        totals = np.maximum((loudness * variances).sum(axis=0), 1e-300)
-        sizes = np.where(totals > 1e-300, self._sizes.vibration * self.wanted.sum(axis=0), 0)
-        # With no trial to go by, the model's own figure stands.
-        return loudness * np.where(np.isnan(sizes), self._errors is not None, sizes / totals)
-
-    def _at_jumps(self, variances: Doubles | None) -> Doubles:
-        """A sample lost at a jump may be on either side. Returns what that adds to each mean."""
-        totals = np.zeros(self.wanted.shape[1])
-        for column, before, after, size in self._doubtful:
-            rows, late = slice(before + 1, after), np.arange(1, after - before) / (after - before)
-            doubt = size**2 * late * (1 - late) * self.wanted[rows, column]
-            totals[column] += doubt.sum()
-            if variances is not None:
-                variances[rows, column] += doubt
-        return totals / np.maximum(self.wanted.sum(axis=0), 1) if self._doubtful else totals
+    def _measured_parts(self) -> Doubles:
+        """Evenly spaced, each after a blackout that parts it from the last."""
+        rows, channels = self.data.shape
+        fills, length = self._fills(), _PART_VALUES // channels
+        if rows <= _PARTS * length:
+            return fills.measured(0, rows)
+        apart = np.full((64, channels), np.nan)
+        starts = np.linspace(0, rows - length, _PARTS, dtype=int).tolist()
+        return np.concatenate([p for n in starts for p in (apart, fills.measured(n, length))][1:])
 
     def __getstate__(self) -> dict[str, Any]:
-        self.estimate()  # a method cannot be pickled
+        self._estimate()  # the trials cannot be pickled
         return vars(self)
+
+
+def _unexplained(spectra: CrossSpectra, columns: Sequence[int], dead: list[bool]) -> Doubles:
+    return spectra.unexplained(np.array(dead)[columns])[np.argsort(columns)]
+
+
+def _error_model(levels: Sequence[NativeLevel], columns: Sequence[int]) -> _native.ErrorModel:
+    return _native.ErrorModel([level.native for level in levels], columns)

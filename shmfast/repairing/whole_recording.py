@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple, cast, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
+from shmfast.base import progress
 from shmfast.base.arguments import whole_number
 from shmfast.base.files import PathLike
-from shmfast.base.threads import one_blas_thread
-from shmfast.models.repair_model import RepairModel
+from shmfast.base.threads import one_blas_thread, runtime
+from shmfast.extensions import _native
+from shmfast.models.repair_model import Filler, RepairModel
 from shmfast.recordings.dropouts import ChannelStatistics, without_dropouts
+from shmfast.recordings.jumps import Jump
 from shmfast.recordings.recording import Recording, as_recording
-from shmfast.recordings.samples import Indices, Mask, Samples, chunks, dark_rows, runs
-from shmfast.repairing import events, methods
-from shmfast.repairing.blocks import gap_in_rows, opened
+from shmfast.recordings.samples import Samples, native_samples
+from shmfast.repairing import events
+from shmfast.repairing.blocks import fill_in_place, gap_in_rows, opened
 from shmfast.repairing.check import Check
-from shmfast.repairing.own_fills import OwnUncertainty
+from shmfast.repairing.event_fills import EventFills
+from shmfast.repairing.methods import fitted_on
 from shmfast.repairing.repaired import (
+    Distrusted,
     ExpectedError,
     Repaired,
     Unfilled,
-    never_measured,
     unknown_sigma,
 )
-from shmfast.repairing.uncertainty import Uncertainty
+from shmfast.repairing.still_lost import still_lost
+from shmfast.repairing.uncertainty import ErrorSizes, OwnErrors, Uncertainty
 
 if TYPE_CHECKING:
     from torch import nn
@@ -34,15 +41,20 @@ if TYPE_CHECKING:
 Fill = Literal["mean", "draw"]
 
 
-class _Part(NamedTuple):
-    """The fills of one method: those of the whole recording, its loud events or its liars."""
+@dataclass
+class _Fills:
+    """What a method made of a recording's samples."""
 
-    uncertainty: Uncertainty | OwnUncertainty
-    rows: slice | Indices  # in the recording,
-    own_rows: slice | Mask  # and in the part
+    method: str
+    whole: Uncertainty
+    longest_gap: float = 0
+    unknown: Sequence[int] = ()  # columns that it could not fill
+    events: EventFills | None = None
+    distrusted: Sequence[Distrusted] = ()
+    misfits: Sequence[Unfilled] = ()  # the rows that the model does not fit
+    unchecked: bool = False
 
 
-@one_blas_thread()
 def repair(
     recording: Recording,
     model: RepairModel | PathLike | nn.Module | None = None,
@@ -72,159 +84,121 @@ def repair(
     recording = as_recording(recording, "repair")
     if fill not in get_args(Fill):
         raise ValueError(f"fill must be 'mean' or 'draw', not {fill!r}")
-    whole_number("seed", seed, 0, 2**63 - 1)
+    seed = whole_number("seed", seed, 0, 2**63 - 1)
     model = None if model is None else opened(model)
     rate = recording.rate or (model.metadata.rate if model else None)
-    longest_gap, usual, check = gap_in_rows(max_gap, rate), None, None
+    longest_gap, usual = gap_in_rows(max_gap, rate), None
     if model:
         filler = model.filler(longest_gap)
         recording = recording.with_channels(filler.channels)
         columns = model.metadata.columns_in(recording, filler.channels)
-        usual = ChannelStatistics(*(part[np.argsort(columns)] for part in filler.usual))
-    damaged = recording.data if keep_flat else without_dropouts(recording.data, usual)
-    if model:
-        if spectra := model.metadata.spectra:
-            check = Check(filler.native, spectra, [recording.names()[c] for c in columns], rate)
-        method = methods.with_model(damaged, filler, check or filler, columns, spectra)
-    elif any(np.isnan(damaged[rows]).any() for rows in chunks(damaged)):
-        method = methods.fitted_on(damaged, rate, longest_gap)
-    else:
-        return _result(recording, damaged.copy(), np.zeros(damaged.shape, bool), rate, [])
+        usual = ChannelStatistics(*np.array(filler.usual)[:, np.argsort(columns)])
 
-    if fill == "draw":  # the trials set its energy, which must be closer than an error figure
-        method = method._replace(trials=4 * method.trials)
-    data, filled = method.fill(damaged)
-    distrusted, trusted = check.distrusted if check else [], damaged
-    parts = [_Part(Uncertainty(method, data, filled, filled), slice(None), slice(None))]
-    if check and distrusted:
-        left_out = np.zeros(data.shape, bool)
-        for start, stop, channel, *_ in distrusted:
-            left_out[start:stop, recording.names().index(channel)] = True
-        trusted = np.where(left_out, np.nan, damaged)
-        others = Uncertainty(method, data, filled | left_out, filled & ~left_out)
-        own = OwnUncertainty(filled & left_out, check.own_sums[:, np.argsort(columns)])
-        parts = [_Part(part, slice(None), slice(None)) for part in (others, own)]
-    elif model is None and (loud := events.own_fit(damaged, method, rate)):
-        parts = _with_events(method, *loud, data, filled)
-    whole = cast(Uncertainty, parts[0].uncertainty)
-    fixed = _result(recording, data, filled, rate, parts, 2 if fill == "draw" else 1)
-    fixed.method = method.name + ", and again on its loud events" * (not model and len(parts) > 1)
-    fixed.fill, fixed.unfilled = fill, _unfilled(fixed, method, check.unfilled if check else ())
-    fixed.distrusted, fixed.unchecked = distrusted, bool(model) and not check and data.shape[1] > 2
-    if estimate_error or fill == "draw":
-        whole.estimate(trusted)
-        _describe_errors(fixed, parts)
+    # All that follows works in place, on this one copy.
+    recorded = native_samples(recording.data)
+    data = recorded if keep_flat else without_dropouts(recorded, usual)
+    if not (has_dropouts := data is not recorded):
+        data = _native.copied(recorded, runtime())
+    if model:
+        fills = _with_model(data, model, filler, columns, recording.names(), rate)
+    else:
+        fills = _with_own_fit(data, rate, longest_gap)
+
+    fixed, whole = _result(recording, fills, rate, fill), fills.whole
+    fixed.unfilled = still_lost(fixed, fills.longest_gap, fills.unknown, fills.misfits)
+    if has_dropouts:
+        counts, whole.dropouts = _native.put_back_dropouts(recorded, data, whole.filled, runtime())
+        fixed.dropouts = {name: n for name, n in zip(fixed.names(), counts, strict=True) if n}
     if fill == "draw":
-        rng = np.random.default_rng(seed)
-        for uncertainty, rows, own_rows in parts:
-            drawn = data[rows] + uncertainty.draw(rng)[own_rows]
-            data[rows] = np.where(uncertainty.wanted[own_rows], drawn, data[rows])
-    if damaged is not recording.data:
-        dropouts = np.isnan(damaged) & ~np.isnan(recording.data)
-        counts = zip(recording.names(), dropouts.sum(axis=0).tolist(), strict=True)
-        fixed.dropouts = {name: count for name, count in counts if count}
-        whole.unfilled = unfilled = dropouts & ~filled
-        np.copyto(data, recording.data, where=unfilled)
+        whole.add_draw(2 * seed)
+        if fills.events:
+            fills.events.uncertainty.add_draw(2 * seed + 1)
+            fills.events.write_fills(data)
+    if estimate_error or fill == "draw":
+        own = fills.events.uncertainty.sizes() if fills.events else []
+        _describe_errors(fixed, [*whole.sizes(), *own])
+    if data.dtype != recording.data.dtype:
+        fixed.data = recording.data.copy()
+        np.copyto(fixed.data, data, where=whole.filled)
     return fixed
 
 
-def _with_events(
-    whole: methods.Method, loud: events.Events, method: methods.Method, data: Samples, filled: Mask
-) -> list[_Part]:
-    """Fills the events again, in `data`, with their own method."""
-    own_data, own_filled = method.fill(loud.data)
-    rows, wanted = loud.rows[loud.inside], own_filled & filled[loud.rows] & loud.inside[:, None]
-    data[rows] = np.where(wanted, own_data + loud.levels, data[loud.rows])[loud.inside]
-    quiet = filled.copy()
-    quiet[rows] &= ~wanted[loud.inside]
-    return [
-        _Part(Uncertainty(whole, data, filled, quiet), slice(None), slice(None)),
-        _Part(Uncertainty(method, own_data, own_filled, wanted), rows, loud.inside),
-    ]
-
-
-def _result(
-    recording: Recording,
+def _with_model(
     data: Samples,
-    filled: Mask,
+    model: RepairModel,
+    filler: Filler,
+    columns: Sequence[int],
+    names: Sequence[str],
     rate: float | None,
-    parts: Sequence[_Part],
-    excess: int = 1,
-) -> Repaired:
-    """`excess` is the fills' variance over that of the best estimate."""
-    earlier = None
+) -> _Fills:
+    spectra = model.metadata.spectra
+    check = Check(filler.native, spectra, [names[c] for c in columns], rate) if spectra else None
+    level = _native.WithoutJumps(check.native if check else filler.native, remembers=True)
+    with progress.stage("filling"):
+        filled = fill_in_place(level, data, columns)
+    jumps = [Jump(columns[channel], *rest) for channel, *rest in level.found]
+    whole = Uncertainty.of_model(data, filled, filler, columns, jumps, spectra)
+    if not check:
+        return _Fills(filler.name, whole, filler.longest_gap, unchecked=len(columns) > 2)
+    if distrusted := check.distrusted:
+        spans = [(names.index(part.channel), part.start, part.stop) for part in distrusted]
+        sums = check.own_sums[:, np.argsort(columns)]
+        whole.distrusted = OwnErrors(spans, *(sums[1:] / np.maximum(sums[0], 1)).tolist())
+    return _Fills(
+        filler.name, whole, filler.longest_gap, distrusted=distrusted, misfits=check.unfilled
+    )
+
+
+def _with_own_fit(data: Samples, rate: float | None, longest_gap: float | None) -> _Fills:
+    if not _native.has_lost(data):
+        return _Fills("nothing was lost", Uncertainty.of_no_fills(data))
+    with one_blas_thread():
+        with progress.stage("fitting"):
+            method = fitted_on(data, rate, longest_gap)
+            loud = events.own_fit(data, method, rate)
+        with progress.stage("filling"):
+            whole = Uncertainty.of_fit(data, method.fill(data), method)
+            again = EventFills(whole, *loud) if loud else None
+    name = method.name + ", and again on its loud events" * bool(loud)
+    return _Fills(name, whole, method.longest_gap, method.unknown, again)
+
+
+def _result(recording: Recording, fills: _Fills, rate: float | None, fill: Fill) -> Repaired:
+    data, filled, earlier = fills.whole.data, fills.whole.filled, None
     if recording.filled is not None:
         earlier, filled = recording, filled | (recording.filled & ~np.isnan(recording.data))
     fixed = Repaired(data[:1])  # checking the samples again would take memory
     vars(fixed).update({name: getattr(recording, name) for name in Recording.__dataclass_fields__})
-    fixed.data, fixed.filled, fixed.rate, fixed.method = data, filled, rate, "nothing was lost"
-    fixed._find_sigma = partial(_sigma, data, parts, excess, earlier)
+    fixed.data, fixed.filled, fixed.rate, fixed.method = data, filled, rate, fills.method
+    fixed.fill, fixed.distrusted, fixed.unchecked = fill, fills.distrusted, fills.unchecked
+    excess = 2 if fill == "draw" else 1  # the fills' variance over that of the best estimate
+    fixed._find_sigma = partial(_sigma, fills, excess, earlier, recording.data.dtype)
     return fixed
 
 
-@one_blas_thread()
 def _sigma(
-    data: Samples, parts: Sequence[_Part], excess: int, earlier: Recording | None
+    fills: _Fills, excess: int, earlier: Recording | None, dtype: np.dtype[np.floating]
 ) -> Samples:
-    sigma = np.zeros(data.shape, data.dtype)
+    sigma = fills.whole.sigma(excess)
+    if fills.events:
+        fills.events.write_sigma(sigma, excess)
     if earlier is not None:
         before = earlier.sigma if isinstance(earlier, Repaired) else unknown_sigma(earlier)
-        np.copyto(sigma, before, where=earlier.filled)
-    for uncertainty, rows, own_rows in parts:
-        if uncertainty.wanted.any():
-            own = np.sqrt(excess * uncertainty.variances()[own_rows])
-            sigma[rows] = np.where(uncertainty.wanted[own_rows], own, sigma[rows])
-    sigma[np.isnan(data)] = np.nan
-    if parts and (unfilled := cast(Uncertainty, parts[0].uncertainty).unfilled) is not None:
-        sigma[unfilled] = np.nan
-    return sigma
+        np.copyto(sigma, before, where=earlier.filled & (sigma == 0))
+    return sigma.astype(dtype, copy=False)
 
 
-def _describe_errors(fixed: Repaired, parts: Sequence[_Part]) -> None:
-    counts = np.array([part.uncertainty.wanted.sum(axis=0) for part in parts])[:, None]
-    sizes = np.array([part.uncertainty.estimate() for part in parts])
-    means = np.where(counts, sizes * counts, 0).sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
+def _describe_errors(fixed: Repaired, parts: Sequence[ErrorSizes]) -> None:
     errors, kept, is_draw = {}, {}, fixed.fill == "draw"
-    for name, count, (vibration, level, power) in zip(
-        fixed.names(), counts.sum(axis=0)[0], means.T.tolist(), strict=True
-    ):
-        if count and np.isfinite(error := (vibration + level) * (1 + is_draw)):
+    for column, name in enumerate(fixed.names()):
+        count = vibration = level = power = 0.0
+        for part in parts:
+            if n := part.fills[column]:
+                count, power = count + n, power + n * part.power[column]
+                vibration += n * part.vibration[column]
+                level += n * part.level[column]
+        if count and math.isfinite(error := (vibration + level) * (1 + is_draw)):
             relative = (error / power) ** 0.5 if power > 0 else float(error > 0)
-            errors[name] = ExpectedError(error**0.5, relative)
+            errors[name] = ExpectedError((error / count) ** 0.5, relative)
             kept[name] = 1.0 if is_draw or not power > 0 else max(1 - vibration / power, 0.0)
     fixed.expected_error, fixed.power_kept = errors, kept
-
-
-def _unfilled(
-    fixed: Repaired, method: methods.Method, misfits: Sequence[Unfilled]
-) -> list[Unfilled]:
-    """`misfits` are the rows that the model does not fit."""
-    data, names, limit = fixed.data, fixed.names(), method.longest_gap
-    blackout = np.concatenate([dark_rows(np.isnan(data[rows])) for rows in chunks(data)])
-    passed_over = blackout.copy()
-    for start, stop, *_ in misfits:
-        passed_over[start:stop], blackout[start:stop] = True, False
-    stale = (
-        "it was never measured, and the other channels are far from the levels that the model "
-        "stored, so its own level is unknown; remove the offsets with --highpass, in training too"
-    )
-    parts = [never_measured(fixed, names[column]) for column in method.unknown]
-    if len(parts) == len(names):
-        return parts
-    for column in np.flatnonzero(
-        np.isnan(data[passed_over.argmin()]) & ~passed_over.all()
-    ).tolist():
-        if column not in method.unknown:
-            parts.append(Unfilled(0, len(data), names[column], stale))
-
-    def span(rows: float) -> str:
-        return f"{rows / fixed.rate:,.4g} s" if fixed.rate else f"{rows:,.0f} samples"
-
-    for start, stop in zip(*runs(blackout), strict=True):
-        reason = f"every channel is lost for {span(stop - start)}"
-        if stop - start > limit:
-            reason += f", and blackouts are filled up to {span(limit)} (see --max-gap)"
-        else:
-            reason += ", with nothing measured before"
-        parts.append(Unfilled(int(start), int(stop), None, reason))
-    return [*parts, *misfits]

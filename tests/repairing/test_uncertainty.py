@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from benchmarks.structures import earthquake, fatigue_damage, modal_damping
-from shmfast import Recording, repair
-from shmfast.models.linear.solver import Solver
+from benchmarks.structures import earthquake, fatigue_damage, modal_damping, modes
+from shmfast import Recording, fit_linear, repair
+from shmfast.base.threads import at_most_threads
+from shmfast.extensions import _native
 from shmfast.recordings import loss_patterns
 
 from signals import PALISADEN, SPREAD, miss, mixed_loss, without
@@ -86,6 +87,55 @@ def test_drift_widens_a_dead_channels_sigma_and_not_its_draw(models):
     assert fixed.data[:, 0].std() == pytest.approx(truth[:, 0].std(), rel=0.05)
 
 
+def test_a_dead_sensor_that_drifts_more_than_its_neighbours():
+    truth, ratios = modes(12_000, 3, [0.1, 0.23]), []
+    lost = np.tile(np.arange(3) == 2, (6000, 1))
+    for seed in range(6):
+        walk = np.random.default_rng(seed).normal(0, 0.03, (12_000, 1)).cumsum(axis=0)
+        earlier, later = np.split(truth + walk * lost[0], 2)
+        fixed = repair(Recording(without(later, lost)), fit_linear(Recording(earlier)))
+        ratios.append(over_sigma(fixed, later, lost))
+    assert 0.5 < np.sqrt(np.mean(np.square(ratios))) < 2
+
+
+def test_sigma_has_the_shape_of_the_models_own_errors(models):
+    model, order = models["linear"], [3, 0, 5, 1, 4, 2]
+    truth = np.resize(TRUTH[:16], (12_000, 6))  # the loudness never changes
+    lost = loss_patterns.gaps(np.random.default_rng(0), (len(truth) // 16, 1), 3, 11).repeat(16, 0)
+    lost = lost & (np.arange(6) == 1)
+    lost[:300] = lost[-300:] = False
+    names = [NAMES[n] for n in order]
+    sigma = repair(Recording(without(truth, lost)[:, order], channels=names), model).sigma
+    gains = sigma[lost[:, 1], 3] ** 2 / model.solver.variances(lost)[lost]
+    assert np.ptp(gains) < 0.1 * gains.mean()
+
+
+def test_slow_modes_have_their_sigma_and_their_draw():
+    truth = modes(30_000, 2, [0.002], 0.03)
+    lost = loss_patterns.blackouts(np.random.default_rng(0), truth.shape, 600, 3000)
+    mean, drawn = (
+        repair(Recording(without(truth, lost)), max_gap=np.inf, fill=f) for f in ("mean", "draw")
+    )
+    assert "slow modes" in mean.method
+    assert 0.7 < over_sigma(mean, truth, lost) < 1.4
+    added = drawn.data - mean.data
+    assert 0.7 < np.sqrt(np.mean((added[lost] / mean.sigma[lost]) ** 2)) < 1.4
+    # It is as slow as what the fill misses, and joins the measured samples without a step.
+    steps = np.diff(added, axis=0)
+    assert steps[lost[1:] != lost[:-1]].std() < 1.5 * steps[lost[1:]].std()
+    assert steps[lost[1:]].std() < added[lost].std() / 3
+
+
+@pytest.mark.parametrize("model", ["linear", "none"])
+def test_the_threads_change_nothing(models, model):
+    recording, results = Recording(without(PALISADEN[:12_000], mixed_loss((12_000, 6)))), []
+    for threads in (1, 3):
+        with at_most_threads(threads):
+            fixed = repair(recording, models[model], fill="draw")
+            results.append((fixed.data.tobytes(), fixed.sigma.tobytes(), fixed.expected_error))
+    assert results[0] == results[1]
+
+
 def test_sigma_follows_an_earthquake():
     truth = earthquake(3000)
     peak, column = np.unravel_index(np.abs(truth).argmax(), truth.shape)
@@ -97,13 +147,23 @@ def test_sigma_follows_an_earthquake():
     assert 0.5 < over_sigma(fixed, truth, gaps[0]) < 2
 
 
-def test_sigma_grows_where_the_channels_stop_following_each_other():
+@pytest.mark.parametrize("size", [4, 6, 20])  # from 6, the burst gets a fit of its own
+def test_sigma_grows_where_the_channels_stop_following_each_other(size):
     rng, burst, gap = np.random.default_rng(0), np.s_[3000:3064], np.s_[2990:3074, 0]
     truth = rng.standard_normal((6000, 1)) + rng.normal(0, 0.25, (6000, 6))
-    truth[burst] += rng.normal(0, 4, (64, 6))
+    truth[burst] += rng.normal(0, size, (64, 6))
     data = truth.copy()
     data[gap] = np.nan
     assert 0.5 < over_sigma(repair(Recording(data)), truth, gap) < 2
+
+
+def test_a_channel_that_misses_a_smooth_event_in_noise():
+    truth, gap = np.random.default_rng(0).normal(0, 0.05, (8000, 4)), np.s_[3900:5100, 3]
+    truth[4000:5000] += 10 * np.hanning(1000)[:, None] * modes(1000, 4, [0.02, 0.05], noise=0)
+    data = truth.copy()
+    data[gap] = np.nan
+    fixed = repair(Recording(data))
+    assert 0.5 < miss(fixed.data, truth, gap, fixed.expected_error["4"].rms) < 2
 
 
 def test_one_pulse_in_a_smooth_signal_does_not_upset_every_sigma():
@@ -136,7 +196,7 @@ def test_a_channel_that_comes_back_with_a_new_offset(any_model):
 def test_sigma_costs_nothing_until_it_is_asked_for():
     data = without(TRUTH, mixed_loss(TRUTH.shape))[:1000].astype(np.float32)
     data[200:900], data[:, 2] = np.nan, 0
-    with mock.patch.object(Solver, "variances", side_effect=AssertionError):
+    with mock.patch.object(_native, "find_sigma", side_effect=AssertionError):
         fixed, quick = (repair(Recording(data), estimate_error=flag) for flag in (True, False))
     still_lost = np.isnan(fixed.data) | (np.arange(6) == 2)
     data[:] = 1  # the caller may use its array again

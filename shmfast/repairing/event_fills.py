@@ -1,0 +1,48 @@
+"""Fills a recording's loud events again, with a fit of their own, and answers for those fills."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shmfast.recordings.samples import Indices, Mask, Samples, mean, median
+from shmfast.repairing.events import Events
+from shmfast.repairing.methods import Method
+from shmfast.repairing.uncertainty import Uncertainty
+
+# A fit cannot learn a channel that was measured during less than this share of the events' energy.
+_LEAST_MEASURED = 0.2
+
+
+class EventFills:
+    """They replace those of `whole`, in its data."""
+
+    def __init__(self, whole: Uncertainty, events: Events, method: Method) -> None:
+        data, learnt = events.data, _learnt(events.data)
+        filled = method.fill(data)
+        self._wanted = filled & whole.filled[events.rows] & events.inside[:, None] & learnt
+        rows, columns = self._wanted.nonzero()
+        self._places, self._levels = (events.rows[rows], columns), events.levels[self._wanted]
+        self.uncertainty = Uncertainty.of_fit(data, filled, method)
+        self.uncertainty.refilled = _spans(filled & ~self._wanted)
+        columns, starts, stops = _spans(self._wanted).T
+        whole.refilled = np.c_[columns, events.rows[starts], events.rows[stops - 1] + 1]
+        self.write_fills(whole.data)
+
+    def write_fills(self, data: Samples) -> None:
+        data[self._places] = self.uncertainty.data[self._wanted] + self._levels
+
+    def write_sigma(self, sigma: Samples, excess: float) -> None:
+        sigma[self._places] = self.uncertainty.sigma(excess)[self._wanted]
+
+
+def _learnt(vibration: Samples) -> Mask:
+    squares = vibration**2
+    usual = median(squares)
+    energy = np.nan_to_num(mean(squares / np.where(usual > 0, usual, np.nan), axis=1))
+    return np.asarray(energy @ ~np.isnan(squares) >= _LEAST_MEASURED * energy.sum())
+
+
+def _spans(marks: Mask) -> Indices:
+    """The runs in each column, as rows of (column, start, stop)."""
+    columns, rows = np.diff(marks.T, prepend=False, append=False).nonzero()
+    return np.column_stack([columns[::2], rows[::2], rows[1::2]])

@@ -19,7 +19,8 @@ SHMFAST_INLINE Pack<N> polynomial(const Pack<N>& x, const float (&coefficients)[
 // 2^x for |x| <= 125.
 template <int N>
 SHMFAST_INLINE Pack<N> exp2_in_range(const Pack<N>& x) {
-#ifdef SHMFAST_BFLOAT16  // on [-1/2, 1/2], with a relative error of 1e-4
+#if defined(SHMFAST_BFLOAT16) || defined(SHMFAST_INT8)
+  // on [-1/2, 1/2], with a relative error of 1e-4
   constexpr float kFit[] = {0.0549863371f, 0.24218952f, 0.693284012f, 1.0f};
 #else  // and of 9e-8
   constexpr float kFit[] = {0.00132647425f, 0.009671518f, 0.0555073376f,

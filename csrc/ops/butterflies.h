@@ -44,12 +44,7 @@ struct Points {
     store(data + offset, z.re);
     store(data + offset + Width / 2, z.im);
   }
-  // Hidden from the compiler, which would otherwise keep an offset for every vector on the stack.
-  SHMFAST_INLINE Points at(ptrdiff_t offset) const {
-    float* place = data + offset;
-    asm("" : "+r"(place));
-    return {place};
-  }
+  SHMFAST_INLINE Points at(ptrdiff_t offset) const { return {opaque(data + offset)}; }
   SHMFAST_INLINE Points from(int point) const { return {data + point * Width}; }
 };
 

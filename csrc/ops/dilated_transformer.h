@@ -106,8 +106,8 @@ inline void dilated_transformer(const Team& team, const TFGFormer& model,
       depthwise_conv(layer.position, before, span, tokens);
       timer.switch_to(Op::kQkv);
       normalise_tokens(tokens, span.count, scratch.x.into());
-      linear<kTokenWidth, kQkv>(matmul_rows(span), scratch.x.data, layer.qkv,
-                                Into{qkv.at(span.row, span.column), kQkv}, before.below(span, 2));
+      linear<kTokenWidth, kQkv>(matmul_rows(span), scratch.x.data, layer.qkv, qkv.into(span),
+                                before.below(span, 2));
       qkv.clear_margins(span);
     });
 
@@ -124,10 +124,9 @@ inline void dilated_transformer(const Team& team, const TFGFormer& model,
       timer.switch_to(Op::kMlp);
       normalise_tokens(tokens, span.count, scratch.x.into());
       linear<kTokenWidth, 4 * kTokenWidth, GeluAfter>(rows, scratch.x.data, layer.mlp_in,
-                                                      scratch.hidden.into(),
-                                                      qkv.below(span, 1 + model.qkv_margin));
-      linear<4 * kTokenWidth, kTokenWidth, Identity, GeluBefore>(
-          rows, scratch.hidden.data, layer.mlp_out, residual, qkv.below(span, 1));
+                                                      scratch.hidden.into());
+      linear<4 * kTokenWidth, kTokenWidth, Identity, GeluBefore>(rows, scratch.hidden.data,
+                                                                 layer.mlp_out, residual);
       if (n < model.sizes.layers - 1) return;
       timer.switch_to(Op::kPatchOut);
       normalise_tokens(tokens, span.count, scratch.x.into());

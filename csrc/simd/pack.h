@@ -53,6 +53,11 @@ SHMFAST_INLINE Pack<N> fma(const Pack<N>& a, const Pack<N>& b, const Pack<N>& c)
   return Pack<N>::of([&](int i) SHMFAST_LAMBDA { return fma(a.v[i], b.v[i], c.v[i]); });
 }
 
+template <int Count, int N>
+SHMFAST_INLINE Pack<N> join_sums(const Pack<N>& a, const Pack<N>& b) {
+  return Pack<N>::of([&](int i) SHMFAST_LAMBDA { return join_sums<Count>(a.v[i], b.v[i]); });
+}
+
 template <int N>
 SHMFAST_INLINE Vec sum_vectors(const Pack<N>& x) {
   Vec even = x.v[0], odd = x.v[1];

@@ -55,6 +55,14 @@ constexpr int larger(int a, int b) { return a > b ? a : b; }
 constexpr int divide_up(int n, int step) { return (n + step - 1) / step; }
 constexpr int round_up(int n, int step) { return divide_up(n, step) * step; }
 
+// The same pointer, of which the compiler knows nothing. It then reaches the vectors nearby through
+// constants, where it would keep a pointer or an offset for each on the stack.
+template <class Float>
+SHMFAST_INLINE Float* opaque(Float* place) {
+  asm("" : "+r"(place));
+  return place;
+}
+
 SHMFAST_INLINE Vec splat(float x) { return x - Vec{}; }
 SHMFAST_INLINE Vec load(const float* from) {
   return *reinterpret_cast<const Lanes<kLanes>::Unaligned*>(from);
@@ -119,14 +127,27 @@ SHMFAST_INLINE Vec add_neighbours(Vec a, Vec b) {
 #endif
 }
 
-// Lane i is the sum of the lanes of make(i): far fewer shuffles than summing each alone.
+// A step of `sum_each`: Count sums, from the partial sums of their first and of their second half.
+template <int Count>
+SHMFAST_INLINE Vec join_sums(Vec a, Vec b) {
+#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(SHMFAST_EMULATE_AVX512)
+  // Shuffles between the halves of a vector are slow, so they are left to the last step.
+  if (Count == kLanes) return _mm256_blend_ps(a, b, 0xf0) + _mm256_permute2f128_ps(a, b, 0x21);
+  return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
+#else
+  return add_neighbours(a, b);
+#endif
+}
+
+// Lane i is the sum of the lanes of make(i): far fewer shuffles than summing each alone. If `make`
+// gives a pack, so does this.
 template <int First = 0, int Count = kLanes, class Make>
-SHMFAST_INLINE Vec sum_each(const Make& make) {
+SHMFAST_INLINE auto sum_each(const Make& make) {
   if constexpr (Count == 1) {
     return make(First);
   } else {
-    const Vec low = sum_each<First, Count / 2>(make);
-    return add_neighbours(low, sum_each<First + Count / 2, Count / 2>(make));
+    const auto low = sum_each<First, Count / 2>(make);
+    return join_sums<Count>(low, sum_each<First + Count / 2, Count / 2>(make));
   }
 }
 

@@ -44,7 +44,7 @@ struct Points {
     store(data + offset, z.re);
     store(data + offset + Width / 2, z.im);
   }
-  SHMFAST_INLINE Points at(ptrdiff_t offset) const { return {opaque(data + offset)}; }
+  SHMFAST_INLINE Points at(ptrdiff_t offset) const { return {untracked(data + offset)}; }
   SHMFAST_INLINE Points from(int point) const { return {data + point * Width}; }
 };
 
@@ -122,7 +122,7 @@ __attribute__((noinline)) void butterflies(const FftStage& stage, Points<Width> 
       return Turns && n > 0 ? z.turned(twiddles[2 * n - 2], twiddles[2 * n - 1]) : z;
     };
 #pragma GCC unroll 1
-    for (int j = 0; j < in_run; ++j, twiddles += 2 * (Radix - 1)) {
+    for (int j = 0; j < in_run; ++j) {
       if (ahead.floats > 0) ahead.fetch(Radix * Width);
 #pragma GCC unroll 1
       for (int lane = 0; lane < Width / 2; lane += kLanes) {
@@ -139,6 +139,7 @@ __attribute__((noinline)) void butterflies(const FftStage& stage, Points<Width> 
         in.data += kLanes, out.data += kLanes;
       }
       in.data += Width / 2, out.data += Width / 2;
+      if (Turns) twiddles += 2 * (Radix - 1);
     }
     in.data += (Radix - 1) * step, out.data += (Radix - 1) * step;
   }

@@ -67,9 +67,9 @@ inline void dilated_attention(QkvGrid qkv, const int (&dilations)[kHeads], Span 
       alignas(64) float shares[9][kLanes];
 #pragma GCC unroll 1
       for (int r = 0; r < 3; ++r) {
-        const float* centre = opaque(queries + to_keys + rows[r]);
-        const float* keys[] = {opaque(centre - aside), centre, opaque(centre + aside)};
-        const float* own = opaque(queries);
+        const float* centre = untracked(queries + to_keys + rows[r]);
+        const float* keys[] = {untracked(centre - aside), centre, untracked(centre + aside)};
+        const float* own = untracked(queries);
         const auto logits = sum_each([&](int token) SHMFAST_LAMBDA {
           const int at = token * kHeadWidth;
           const auto query = Head::at(own + at);
@@ -97,7 +97,7 @@ inline void dilated_attention(QkvGrid qkv, const int (&dilations)[kHeads], Span 
         auto sum = Head::all(shares[0][token]) * Head::at(values[0] + at);
         SHMFAST_UNROLL
         for (int n = 1; n < 9; ++n) {
-          sum = fma(Head::all(shares[n][token]), Head::at(opaque(values[n] + at)), sum);
+          sum = fma(Head::all(shares[n][token]), Head::at(untracked(values[n] + at)), sum);
         }
         put<Head::kSize>(out, first + token, head * kHeadWidth, sum);
       }

@@ -16,13 +16,16 @@ constexpr int kEndSpan = 256;
 inline void stem(const Team& team, const TFGFormer& model, Windows window, Map f) {
   for_each_span(team, f, {16, kEndSpan}, [&](Span span, ThreadState& thread) {
     const OpTimer timer(thread, Op::kStem);
-    float known[3][kEndSpan + 2];
+    float known[3][kEndSpan + 2] = {};
+    const int first = span.column == 0, end = smaller(span.count + 2, f.columns - span.column + 1);
     for (int r = 0; r < 3; ++r) {
-      for (int i = 0; i < span.count + 2; ++i) {
-        const int row = span.row + r - 1, column = span.column + i - 1;
-        const int index = row * f.columns + column;
-        const bool exists = f.contains(row, column) && row < model.sizes.sensors;
-        known[r][i] = exists && is_measured(window.x, window.mask, index) ? window.x[index] : 0;
+      const int row = span.row + r - 1;
+      if (row < 0 || row >= model.sizes.sensors) continue;
+      const ptrdiff_t start = row * f.columns + span.column - 1;
+      // A select in whole vectors, since a branch on scattered losses is often guessed wrong.
+      for (int i = first; i < end; ++i) {
+        const float sample = window.x[start + i];
+        known[r][i] = is_measured(window.x, window.mask, start + i) ? sample : 0;
       }
     }
     const Linear conv = model.stem;

@@ -58,7 +58,7 @@ constexpr int round_up(int n, int step) { return divide_up(n, step) * step; }
 // The same pointer, of which the compiler knows nothing. It then reaches the vectors nearby through
 // constants, where it would keep a pointer or an offset for each on the stack.
 template <class Float>
-SHMFAST_INLINE Float* opaque(Float* place) {
+SHMFAST_INLINE Float* untracked(Float* place) {
   asm("" : "+r"(place));
   return place;
 }

@@ -41,6 +41,13 @@ class Aligner:
         return [*self._placed(channel), *self.strays[channel]]
 
     @property
+    def frontier(self) -> int:
+        """The row after the latest sample. Those recalled at a restart will be the next rows."""
+        if self.timeline:
+            return self.timeline.frontier
+        return self.head + max((s.end - s.start for own in self.strays for s in own), default=0)
+
+    @property
     def is_waiting(self) -> bool:
         """Whether time alone would release something."""
         if self.timeline and self.timeline.head < self.timeline.frontier:
@@ -110,10 +117,20 @@ class Aligner:
         if not self._deadlines or passed > self._deadlines[-1][1]:
             self._deadlines.append((now + limits.wait, passed))
         longest = max(channel[-1].longest_packet for channel in timeline.series if channel)
-        final = max(timeline.complete(), timeline.frontier - limits.capacity - longest)
+        awaited = [channel for channel in timeline.series if self._is_awaited(channel, now)]
+        final = max(timeline.complete(awaited), timeline.frontier - limits.capacity - longest)
         while self._deadlines and (self._deadlines[0][0] <= now or self._deadlines[0][1] <= final):
             final = max(final, self._deadlines.popleft()[1])
         return final
+
+    def _is_awaited(self, channel: list[Series], now: float) -> bool:
+        limits = self._limits
+        if limits.waits_for_silent:
+            return True
+        # One that has not been heard since the service's start is silent from then.
+        heard = max([0, *(series.last_heard for series in channel)])
+        longest = max([0, *(series.longest_packet for series in channel)])
+        return now - heard <= limits.wait + longest / limits.rate
 
     def _is_silent(self, series: Series, now: float) -> bool:
         return (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import hashlib
+import math
 import os
 import sys
 from collections import Counter
@@ -47,6 +48,7 @@ def _within(low: float, high: float) -> AfterValidator:
 
 
 File = Annotated[Path, Field(strict=False), AfterValidator(_beside_the_file)]
+Precision = Literal["float32", "bfloat16", "int8"]
 
 
 class _Table(BaseModel):
@@ -123,6 +125,7 @@ class SpoolSettings(_Table):
 class Diagnosis(_Table):
     enabled: bool = True
     model: File | None = None
+    precision: Precision | None = None
     period: Annotated[float, _within(600, 3600)] = 3600.0
 
 
@@ -138,6 +141,8 @@ class Config(_Table):
     channels: dict[str, str]  # each one's topic, without /data
     state_dir: File
     threads: Annotated[int, _within(1, 1024)] | None = None
+    precision: Precision | None = None
+    delay: Annotated[float, _within(0, 86400)] | None = None
     max_gap: Annotated[float, _within(0, 86400)] | None = None
     keep_flat: bool = False
     input: Input = Field({}, validate_default=True)
@@ -168,6 +173,12 @@ class Config(_Table):
         return [
             f"{topic}/{end}" for topic in self.channels.values() for end in ("metadata", "data")
         ]
+
+    @property
+    def tick(self) -> float:
+        """The seconds for which messages gather before they are written to the spool."""
+        shortest = min(self.input.wait, math.inf if self.delay is None else self.delay)
+        return min(max(shortest / 4, 0.02), 1)
 
     def topic_of(self, channel: str, ending: str) -> str:
         """Where a channel's output goes. For a CP-SENS topic, `ending` replaces the step."""

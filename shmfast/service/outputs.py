@@ -88,7 +88,8 @@ class ChannelOutput:
         self._publish(self._topics["rejected"], payload, False)
 
     def _block(self, series: Series, silent: int) -> int:
-        own = min(max(series.longest_packet or silent, _SHORTEST_BLOCK), _LONGEST_BLOCK)
+        shortest = _SHORTEST_BLOCK if self._config.delay is None else 1
+        own = min(max(series.longest_packet or silent, shortest), _LONGEST_BLOCK)
         return self._config.output.block or own
 
     def _send(self, series: Series, count: int, block: int) -> None:

@@ -45,7 +45,7 @@ class Pipeline:
             most = _MOST_BUFFERED_SAMPLES // len(self._names) / self.rate
             raise ValueError(f"at this rate, input.buffer can be at most {most:.0f} seconds")
         by_time = config.input.align == "timestamp"
-        self._limits = Timing(self.rate, config.input.wait, capacity, by_time)
+        self._limits = Timing(self.rate, config.input.wait, capacity, by_time, config.delay is None)
         self._aligner = Aligner(self._limits, _neighbours(self._topics), self._correct)
         self._inputs: list[ChannelInput] = []
         self._outputs: list[ChannelOutput] = []
@@ -119,7 +119,7 @@ class Pipeline:
         """
         unsent = [self._first_unsent(channel) for channel in range(len(self._names))]
         current = [output.series for output in self._outputs if output.series]
-        oldest = min((s.sent + s.shift for s in current), default=0) - self._repairer.delay
+        oldest = min((s.sent + s.shift for s in current), default=0) - self._repairer.context
         while self._marks and (self._marks[0][1] <= oldest or not keep_context):
             self._keep_from = self._marks.popleft()[0] + 1
         keep_from = min(self._keep_from if keep_context else self._last_id + 1, *unsent)
@@ -189,13 +189,9 @@ class Pipeline:
                 )
                 if self._diagnoser:
                     self._diagnoser.end_period()
-        timeline = self._aligner.timeline
-        if (timeline or not self.is_waiting) and not (
-            self._marks and self._marks[-1][0] == self._last_id
-        ):
-            self._marks.append(
-                (self._last_id, timeline.frontier if timeline else self._aligner.head)
-            )
+        is_marked = self._marks and self._marks[-1][0] == self._last_id
+        if (self._aligner.timeline or not self.is_waiting) and not is_marked:
+            self._marks.append((self._last_id, self._aligner.frontier))
         if self._diagnoser:
             self._diagnoser.publish()
         self._report()

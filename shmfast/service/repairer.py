@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from shmfast.base.threads import at_most_threads
 from shmfast.engines.api import load
 from shmfast.recordings.samples import Mask, Samples
 from shmfast.repairing.stream import Block, Stream
@@ -23,12 +24,12 @@ class RowRepairer:
 
     def __init__(self, config: Config, tally: Tally) -> None:
         self._config, self._tally = config, tally
-        self.model = load(config.model, threads=config.threads)
+        self.model = load(config.model, precision=config.precision, threads=config.threads)
         if not (rate := config.input.rate or self.model.rate):
             raise ValueError(f"{config.model} records no sample rate, so give input.rate")
         self.rate = rate
         try:
-            self._stream = self._new_stream()
+            self._stream = self._new_stream(config.delay)
         except ValueError as error:
             raise ValueError(str(error).replace("the recording", "the configuration")) from None
         if self.model.metadata.spectra is None:
@@ -37,6 +38,8 @@ class RowRepairer:
             )
         width = len(config.channels)
         self.delay, self.units = self._stream.delay, list(self._stream.units or [""] * width)
+        # The rows that a fill or the check of the channels rests on, however short the delay.
+        self.context = self.delay if config.delay is None else self._new_stream(None).delay
         self.end = 0
         self._waiting: Samples = np.empty((0, width), np.float32)  # the rows from `end` on
         # Both are (channels, rows), and end at `end`.
@@ -68,29 +71,31 @@ class RowRepairer:
         offset = self.end - len(column)
         return padded(column, start - offset, stop - offset, absent)
 
-    def _new_stream(self) -> Stream:
+    def _new_stream(self, delay: float | None) -> Stream:
         config, names = self._config, list(self._config.channels)
-        return Stream(
-            self.model,
-            names,
-            self.rate,
-            max_gap=config.max_gap,
-            keep_flat=config.keep_flat,
-            strict=False,
-        )
+        with at_most_threads(config.threads):
+            return Stream(
+                self.model,
+                names,
+                self.rate,
+                max_gap=config.max_gap,
+                keep_flat=config.keep_flat,
+                strict=False,
+                delay=delay,
+            )
 
     def _collect(self, step: Callable[[], Block]) -> bool:
         try:
-            with np.errstate(over="ignore"):
+            with np.errstate(over="ignore"), at_most_threads(self._config.threads):
                 block = step()
             data, filled = block.data, block.filled
             if len(data):
-                self._report_trust(block.start + len(data))
+                self._report_trust(block.start + len(self._waiting) - self.context)
         except ValueError as error:
             # A broken sensor's values can overflow the model. What was measured still goes out.
             self._tally.failures.labels("repair").inc()
             self._tally.warn(("repair",), f"a stretch was left unrepaired: {error}")
-            self._stream = self._new_stream()
+            self._stream = self._new_stream(self._config.delay)
             data, filled = self._waiting, np.zeros(self._waiting.shape, bool)
         if not len(data):
             return False
@@ -101,7 +106,10 @@ class RowRepairer:
         return True
 
     def _report_trust(self, row: int) -> None:
-        """What the stream's check says of the channels at this row, and of the model."""
+        """What the stream's check says of the channels from this row on, and of the model.
+
+        Rows come back before they are checked, so the latest ones would never show a fault.
+        """
         stream, tally = self._stream, self._tally
         faults = {fault.channel: fault for fault in stream.distrusted if fault.stop >= row}
         tally.model_mismatch.set(bool(stream.mismatch))

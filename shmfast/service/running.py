@@ -71,9 +71,13 @@ class Service:
     def _resume(self) -> None:
         """Start a new pipeline where the spool's checkpoint is."""
         config, pipeline = self._config, self._pipeline
-        self._tick = min(max(config.input.wait / 4, 0.02), 1)
+        self._tick = config.tick
         self._batching, self._stopwatch = Batching(self._tick), Stopwatch(self._tick)
-        log.info("repairing %d channels, up to %.3g s behind", len(config.channels), pipeline.delay)
+        log.info(
+            "repairing %d channels; a fill waits for up to %.3g s of signal, and a missing packet "
+            "for %.3g s",
+            *(len(config.channels), pipeline.delay, config.input.wait),
+        )
         pipeline.resume(self._spool.cursors())
         count = 0
         for batch in self._spool.batches():

@@ -25,6 +25,7 @@ class Timing(NamedTuple):
     wait: float  # seconds
     capacity: int  # rows
     use_timestamps: bool = True
+    waits_for_silent: bool = True  # whether each row waits for a channel that has fallen silent
 
     @property
     def slack(self) -> int:

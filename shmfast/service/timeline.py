@@ -8,7 +8,7 @@ reference's counter.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -104,10 +104,10 @@ class Timeline:
     def extend(self, series: Series) -> None:
         self.frontier = max(self.frontier, round(series.end + series.shift))
 
-    def complete(self) -> float:
-        """The row up to which no channel lacks a sample."""
+    def complete(self, channels: Iterable[list[Series]]) -> float:
+        """The row up to which none of these channels lacks a sample."""
         rows = [math.inf]
-        for channel in self.series:
+        for channel in channels:
             if not channel:
                 return self.head
             series = channel[0]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import shmfast
+from shmfast.engines.backends.cpu import has_precision
 from shmfast.service.pacing import Batching, Stopwatch
 
 from helpers import DATA
@@ -31,6 +32,18 @@ def test_the_output_is_what_repair_gives(tmp_path, model):
     assert [b[:2] for b in blocks] == [(7 + row, 10**18 + row * 10**9 // 20) for row in rows]
     assert gateway.total("output_samples", channel="b", state="filled") == 700
     assert gateway.total("output_samples", channel="d", state="filled") == 100
+
+
+@pytest.mark.skipif(not has_precision("int8"), reason="this CPU has no int8")
+def test_a_network_runs_at_the_precision_that_is_set(tmp_path):
+    gateway, signal = Gateway(tmp_path, model=MODEL, top="precision = 'int8'"), TRUTH[:512].copy()
+    signal[96:, 1] = np.nan
+    gateway.send(packets(signal))
+    coarse, fine = (
+        shmfast.repair(shmfast.Recording(signal), shmfast.load(MODEL, precision=precision)).data
+        for precision in ("int8", "float32")
+    )
+    assert np.abs(gateway.finish() - coarse).max() < 0.1 * np.abs(fine - coarse).max()
 
 
 def test_flat_stretches_can_be_kept(tmp_path):

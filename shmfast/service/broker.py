@@ -156,6 +156,7 @@ class Publisher(Link):
         self._outbox: deque[_Outgoing] = deque()
         self._in_flight: dict[int, _Outgoing] = {}
         self._window, self._next_send = SEND_WINDOW, 0.0
+        self._hang_ups = 0  # on unanswered messages, since the last delivery
 
     @property
     def unsent(self) -> int:
@@ -192,13 +193,22 @@ class Publisher(Link):
     def _on_publish(self, _: Client, __: Any, mid: int, reason: ReasonCode, ___: Any) -> None:
         message = self._in_flight.pop(mid)
         if reason.is_failure:
-            problem = f"the broker refuses messages on {message.topic} ({reason}); trying again"
-            self._tally.warn(("refused output",), problem)
+            self._refused(message, reason)
             self._outbox.appendleft(message)
             self._next_send = time.monotonic() + 1
         else:
             self.unsent_bytes -= len(message.payload) + _MESSAGE_OVERHEAD
-            self.last_delivery = time.monotonic()
+            self.last_delivery, self._hang_ups = time.monotonic(), 0
+
+    def _lost(self) -> None:
+        """A broker may hang up before it has said that it refuses a message."""
+        self._hang_ups += bool(self._in_flight)
+        if self._in_flight and self._hang_ups > 2:
+            self._refused(min(self._in_flight.values()), "it hangs up")
+
+    def _refused(self, message: _Outgoing, reason: object) -> None:
+        problem = f"the broker refuses messages on {message.topic} ({reason}); trying again"
+        self._tally.warn(("refused output",), problem)
 
 
 class Connection:

@@ -7,6 +7,9 @@ import pytest
 
 import shmfast
 from shmfast.engines.backends.cpu import has_precision
+from shmfast.service.broker import Publisher
+from shmfast.service.config import Broker
+from shmfast.service.metrics import Tally
 from shmfast.service.pacing import Batching, Stopwatch
 
 from helpers import DATA
@@ -142,6 +145,16 @@ def test_writes_are_batched_as_far_as_the_brokers_window_allows(window, most_wri
             stored, writes = stored + waiting, writes + 1
     assert stored > 23_500
     assert writes < most_writes
+
+
+def test_a_broker_that_hangs_up_on_the_output_again_and_again_is_logged(caplog):
+    publisher = Publisher(Broker(host="127.0.0.1"), "id", Tally())  # it never connects
+    publisher.add("out/data", b"", False)
+    publisher._in_flight[1] = publisher._outbox.pop()
+    for _ in range(3):
+        assert not caplog.text
+        publisher._lost()
+    assert "the broker refuses messages on out/data (it hangs up)" in caplog.text
 
 
 def test_a_frozen_broker_stops_the_clock_and_for_as_long_again():

@@ -18,7 +18,7 @@ BLOCK_VALUES = 1 << 17
 
 def native_samples(data: Samples) -> Samples:
     """As the native code reads them in place: row after row, in float32 or float64."""
-    return np.require(data, np.float32 if data.itemsize <= 4 else np.float64, "CA")
+    return np.require(data, np.float32 if data.itemsize <= 4 else np.float64, ("C", "A"))
 
 
 def mean(values: Samples, axis: int | tuple[int, ...] | None) -> Doubles:

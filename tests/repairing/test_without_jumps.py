@@ -77,3 +77,14 @@ def test_blocks_and_peeks_change_nothing(request, kind):
 def test_with_no_jump_it_changes_nothing(inner):
     data = without(TRUTH, LOST | ((ROWS < 1500) & (np.arange(6) == 2)))
     assert np.array_equal(run(_native.WithoutJumps(inner.fresh()), data), run(inner, data))
+
+
+def test_a_preview_does_not_see_jumps(inner):
+    """The third channel comes alive in another unit, which only the others' sizes can show."""
+    truth = TRUTH * [1, 1, 100, 1, 1, 1]
+    data = without(truth, (ROWS < 2600) & (np.arange(6) == 2))
+    steps = 1000 * SPREAD * (ROWS > 2700) * (np.arange(6) != 2)
+    filled = run(_native.WithoutJumps(inner.fresh()), data + steps)
+    assert miss(filled - steps, truth, np.isnan(data)) < 1.05 * miss(
+        run(inner, data), truth, np.isnan(data)
+    )

@@ -6,10 +6,7 @@ from typing import NamedTuple
 
 from shmfast.base.threads import runtime
 from shmfast.extensions import _native
-from shmfast.recordings.samples import (
-    Samples,
-    native_samples,
-)
+from shmfast.recordings.samples import Samples, native_samples
 
 
 class Jump(NamedTuple):

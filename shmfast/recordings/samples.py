@@ -45,11 +45,6 @@ def interpolated(data: Samples) -> Doubles:
     return result
 
 
-def dark_rows(lost: Mask) -> Mask:
-    """True for the rows in which every channel is lost."""
-    return np.asarray(lost.all(axis=1))
-
-
 def in_blocks(data: Samples, length: int) -> Doubles:
     """A (blocks, length, channels) copy, completed with lost samples."""
     blocks = np.full((-(-len(data) // length) * length, data.shape[1]), np.nan)

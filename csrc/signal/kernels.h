@@ -33,7 +33,7 @@ struct SignalKernels {
                             const double* slopes, const double* factors, double* out);
 };
 
-// Those of the chosen instruction set.
+// Those of the instruction set that is chosen at the first call.
 const SignalKernels& signal_kernels();
 
 }  // namespace shmfast

@@ -8,7 +8,10 @@
 
 namespace shmfast {
 
-const SignalKernels& signal_kernels() { return chosen_isa().repair->signal; }
+const SignalKernels& signal_kernels() {
+  static const SignalKernels& chosen = chosen_isa().repair->signal;
+  return chosen;
+}
 
 Signal::Signal(void* data, bool is_single, size_t rows, int channels, std::vector<int> columns)
     : data_(data), is_single_(is_single), rows_(rows), columns_(channels) {

@@ -33,7 +33,8 @@ def main() -> None:
         seconds = time.perf_counter() - began
         # What stays lost counts as filled with the mean.
         missed, power = (
-            np.square(x[lost], dtype=float).sum() for x in (np.nan_to_num(fixed.data) - truth, truth)
+            np.square(x[lost], dtype=float).sum()
+            for x in (np.nan_to_num(fixed.data) - truth, truth)
         )
         print(seconds, (missed / power) ** 0.5, flush=True)
 

@@ -1,10 +1,12 @@
 import copy
+import ctypes
 import os
 import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
 
+import pytest
 import torch
 
 import shmfast
@@ -37,3 +39,14 @@ def run_python(code, *arguments, **environment):
     )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
+
+
+def heap_in_use():
+    """The bytes that malloc has handed out, to Python and to the native code."""
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "mallinfo2"):
+        pytest.skip("needs glibc 2.33")
+    fields = [("counts", ctypes.c_size_t * 10)]
+    libc.mallinfo2.restype = type("Info", (ctypes.Structure,), {"_fields_": fields})
+    counts = libc.mallinfo2().counts
+    return counts[4] + counts[7]  # mapped, and in the arenas

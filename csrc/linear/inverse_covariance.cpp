@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "signal/sum_of.h"
+
 namespace shmfast {
 
 InverseCovariance::InverseCovariance(int channels, int order, const double* stencil,
@@ -38,28 +40,48 @@ void InverseCovariance::for_each_corner(int rows, int place, const Add& add) con
 double InverseCovariance::from_corners(Window x, int place) const {
   double sum = 0;
   for_each_corner(x.rows, place, [&](const double* row, int first) {
-    sum += std::transform_reduce(row, row + state(), x.samples + first, 0.0);
+    sum += sum_of(state(), [&](size_t i) { return row[i] * x.samples[first + i]; });
   });
   return sum;
 }
 
 void InverseCovariance::times_at(const LinearKernels& kernels, Window x, const int* places,
                                  size_t count, double* product) const {
-  // A channel at a time, so that its filter stays in the cache.
-  std::vector<int> bounds(channels_ + 1), starts(count), slots(count);
-  for (size_t i = 0; i < count; ++i) ++bounds[(slots[i] = places[i] % channels_) + 1];
+  // A channel at a time, so that its filter stays in the cache. The samples that are lost count as
+  // zeros, so the middle of a blackout needs no product.
+  const size_t reach = state() + channels_;
+  std::vector<int> bounds(channels_ + 1), starts(count), slots(count, -1);
+  for (size_t i = 0; i < count; ++i) {
+    if (i >= reach && i + reach < count &&
+        size_t(places[i + reach] - places[i - reach]) == 2 * reach)
+      continue;
+    ++bounds[(slots[i] = places[i] % channels_) + 1];
+  }
   std::partial_sum(bounds.begin(), bounds.end(), bounds.begin());
   std::vector<int> next = bounds;
   for (size_t i = 0; i < count; ++i) {
-    const int channel = slots[i];
-    starts[slots[i] = next[channel]++] = places[i] - channel - state();
+    if (const int c = slots[i]; c >= 0) starts[slots[i] = next[c]++] = places[i] - c - state();
   }
-  std::vector<double> sorted(count);
-  for (int c = 0; c < channels_; ++c) {
-    kernels.correlate(filter(c), 1, length_, x.samples, starts.data() + bounds[c],
-                      bounds[c + 1] - bounds[c], sorted.data() + bounds[c], 1);
+  // Two that lost the same rows share the loads of the signal.
+  std::vector<double> sorted(count), pairs;
+  for (int c = 0, other; c < channels_; c = other) {
+    int *own = starts.data() + bounds[c], rows = bounds[c + 1] - bounds[c];
+    for (other = c + 1; other < channels_ && bounds[other] == bounds[other + 1];) ++other;
+    if (other == channels_ ||
+        !std::equal(own, own + rows, own + rows, starts.data() + bounds[other + 1])) {
+      kernels.correlate(filter(c), 1, 0, length_, x.samples, own, rows, sorted.data() + bounds[c],
+                        1);
+      continue;
+    }
+    pairs.resize(2 * rows);
+    kernels.correlate(filter(c), 2, (other - c) * length_, length_, x.samples, own, rows,
+                      pairs.data(), 2);
+    for (int i = 0; i < 2 * rows; ++i) sorted[bounds[c] + i % 2 * rows + i / 2] = pairs[i];
+    ++other;
   }
-  for (size_t i = 0; i < count; ++i) product[i] = sorted[slots[i]] + from_corners(x, places[i]);
+  for (size_t i = 0; i < count; ++i) {
+    product[i] = slots[i] < 0 ? 0 : sorted[slots[i]] + from_corners(x, places[i]);
+  }
 }
 
 void InverseCovariance::times_in_rows(const LinearKernels& kernels, Window x,
@@ -71,7 +93,8 @@ void InverseCovariance::times_in_rows(const LinearKernels& kernels, Window x,
     int starts[kRows];
     for (int i = 0; i < height; ++i) starts[i] = rows[top + i] * channels_ - state();
     double* out = product + top * count;
-    kernels.correlate(filter(channel), count, length_, x.samples, starts, height, out, count);
+    kernels.correlate(filter(channel), count, length_, length_, x.samples, starts, height, out,
+                      count);
     for (int i = 0; i < height; ++i) {
       if (rows[top + i] >= order_ && rows[top + i] < x.rows - order_) continue;
       for (int c = 0; c < count; ++c) {

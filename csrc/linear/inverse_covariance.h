@@ -33,7 +33,7 @@ class InverseCovariance {
   // A copy in `memory`, which goes on with zeros to `padded_rows` and has enough more around it.
   Window pad(const double* samples, int rows, int padded_rows, std::vector<double>& memory) const;
 
-  // Qx at the given places, and at `count` neighbouring channels of the given rows.
+  // Qx at the given places, where x is 0; and at `count` neighbouring channels of the given rows.
   void times_at(const LinearKernels&, Window x, const int* places, size_t count,
                 double* product) const;
   void times_in_rows(const LinearKernels&, Window x, const std::vector<int>& rows, int channel,

@@ -192,8 +192,8 @@ void invert(const Skyline& matrix, Ring ring, double* variances) {
 }
 
 template <int Filters>
-void correlate_with(const double* filters, int length, const double* x, const int* starts,
-                    int count, double* out, ptrdiff_t out_stride) {
+void correlate_with(const double* filters, ptrdiff_t apart, int length, const double* x,
+                    const int* starts, int count, double* out, ptrdiff_t out_stride) {
   constexpr int kPlaces = 6;
   for (int first = 0; first < count; first += kPlaces) {
     const double* from[kPlaces];
@@ -203,7 +203,7 @@ void correlate_with(const double* filters, int length, const double* x, const in
     for (ptrdiff_t k = 0; k < length; k += kDoubleLanes) {
       SHMFAST_UNROLL
       for (int i = 0; i < kPlaces * Filters; ++i) {
-        sums[i] += load(from[i / Filters] + k) * load(filters + i % Filters * length + k);
+        sums[i] += load(from[i / Filters] + k) * load(filters + i % Filters * apart + k);
       }
     }
     SHMFAST_UNROLL
@@ -214,11 +214,11 @@ void correlate_with(const double* filters, int length, const double* x, const in
   }
 }
 
-void correlate(const double* filters, int filter_count, int length, const double* x,
+void correlate(const double* filters, int filter_count, int apart, int length, const double* x,
                const int* starts, int count, double* out, int out_stride) {
   for (int f = 0; f < filter_count; f += 2) {
     const auto some = f + 1 < filter_count ? correlate_with<2> : correlate_with<1>;
-    some(filters + ptrdiff_t{f} * length, length, x, starts, count, out + f, out_stride);
+    some(filters + ptrdiff_t{f} * apart, apart, length, x, starts, count, out + f, out_stride);
   }
 }
 

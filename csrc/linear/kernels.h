@@ -34,9 +34,9 @@ struct LinearKernels {
   void (*backward)(const Skyline&, double* x);
   // The inverse's diagonal.
   void (*invert)(const Skyline&, Ring, double* diagonal);
-  // out[i * out_stride + f] is the dot product of x + starts[i] with filter f. The filters lie
-  // `length` apart, which is a multiple of kSide.
-  void (*correlate)(const double* filters, int filter_count, int length, const double* x,
+  // out[i * out_stride + f] is the dot product of x + starts[i] with filter f. The filters'
+  // `length` is a multiple of kSide.
+  void (*correlate)(const double* filters, int filter_count, int apart, int length, const double* x,
                     const int* starts, int count, double* out, int out_stride);
 };
 

@@ -99,8 +99,10 @@ void LevelFiller::restart() {
 
 // This changes nothing unless such a channel departs from the model's statistics.
 void LevelFiller::preview(const Signal& signal) {
-  for (int c = 0; c < channels && !known_; ++c) {
-    const size_t start = signal.first_measured(c);
+  if (known_) return;
+  const std::vector<size_t> firsts = signal.first_measured();
+  for (int c = 0; c < channels; ++c) {
+    const size_t start = firsts[c];
     if (start < delay || start == signal.rows()) continue;
     RowQueue rows(channels);
     const size_t count = std::min(delay, signal.rows() - start);

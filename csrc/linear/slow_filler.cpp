@@ -72,8 +72,7 @@ void SlowFiller::restart() {
 
 void SlowFiller::preview(const Signal& signal) {
   fine_->preview(signal);
-  for (int c = 0; c < channels; ++c) {
-    const size_t start = signal.first_measured(c);
+  for (size_t start : signal.first_measured()) {
     if (start < (coarse_->delay - 1) * state_.factor || start == signal.rows()) continue;
     Jobs alone;
     const std::vector<double> means = block_means(signal, state_.factor, alone);

@@ -18,8 +18,9 @@ StaleLevels::StaleLevels(const ChannelStatistics& usual, size_t length) : length
 }
 
 void StaleLevels::preview(const Signal& signal) {
+  const std::vector<size_t> firsts = signal.first_measured();
   for (int c : std::exchange(unknown_, {})) {
-    if (signal.first_measured(c) < signal.rows()) {
+    if (firsts[c] < signal.rows()) {
       channels_[c].known_from = 0;
     } else {
       unknown_.push_back(c);

@@ -33,8 +33,9 @@ class Stream {
   void push(Rows block, Jobs& jobs, RowQueue& data, Queue<uint8_t>& filled);
   void finish(Jobs& jobs, RowQueue& data, Queue<uint8_t>& filled);
 
- private:
   void restart();
+
+ private:
   Filling::Sink sink(RowQueue& data, Queue<uint8_t>& filled, size_t end = SIZE_MAX);
   void pass_on_whole_rows(RowQueue& data, Queue<uint8_t>& filled);
   void hurry(RowQueue& data, Queue<uint8_t>& filled);

@@ -53,6 +53,9 @@ std::optional<int> cpu_quota(const std::string& root) {
   return tightest;
 }
 
-int available_cpus() { return std::min(cpus_in_mask(), cpu_quota("").value_or(INT_MAX)); }
+int available_cpus() {
+  static const int quota = cpu_quota("").value_or(INT_MAX);  // its files are slow to read
+  return std::min(cpus_in_mask(), quota);
+}
 
 }  // namespace shmfast

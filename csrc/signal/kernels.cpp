@@ -45,7 +45,7 @@ struct Lines {
   explicit Lines(int channels)
       : channels(channels),
         rows(channels > 16  ? 1
-             : channels > 2 ? 4
+             : channels > 4 ? 4
                             : 16),
         width(rows * channels) {}
 

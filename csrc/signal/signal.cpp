@@ -30,10 +30,24 @@ double Signal::at(size_t row, int channel) const {
   return std::isfinite(value) ? value : kLost;
 }
 
-size_t Signal::first_measured(int channel) const {
-  size_t row = 0;
-  while (row < rows_ && std::isnan(at(row, channel))) ++row;
-  return row;
+std::vector<size_t> Signal::first_measured() const {
+  constexpr size_t kRows = 64;  // that stay in the cache for all the channels
+  std::vector<size_t> firsts(channels());
+  const auto search = [&](const auto* values) {
+    const size_t width = channels();
+    for (size_t top = 0; top < rows_; top += kRows) {
+      const size_t end = std::min(top + kRows, rows_);
+      for (size_t c = 0; c < width; ++c) {
+        if (firsts[c] < top) continue;
+        size_t row = top;
+        while (row < end && !std::isfinite(values[row * width + columns_[c]])) ++row;
+        firsts[c] = row;
+      }
+      if (*std::max_element(firsts.begin(), firsts.end()) < end) break;
+    }
+  };
+  is_single_ ? search(static_cast<float*>(data_)) : search(static_cast<double*>(data_));
+  return firsts;
 }
 
 void Signal::read(size_t first, size_t count, double* rows) const {

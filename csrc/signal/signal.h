@@ -22,9 +22,11 @@ class Signal {
   bool is_single() const { return is_single_; }
   void* data() const { return data_; }
 
+  // Each channel's first measured row, or else the number of rows.
+  std::vector<size_t> first_measured() const;
+
   // Both have the channels in order. What is read has NaN for all that is lost.
   double at(size_t row, int channel) const;
-  size_t first_measured(int channel) const;  // or else the number of rows
   void read(size_t first, size_t count, double* rows) const;
   void write(size_t first, Rows rows);
   // Only the samples that are marked.

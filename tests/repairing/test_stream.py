@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,10 +9,12 @@ import pytest
 import shmfast
 from benchmarks.structures import modes
 from shmfast import Recording, repair
+from shmfast.base.threads import at_most_threads
 from shmfast.models.linear import fit_linear
 from shmfast.recordings import loss_patterns
 from shmfast.repairing.stream import Stream
 
+from helpers import heap_in_use
 from signals import PALISADEN, SPREAD, held, miss, mixed_loss, without
 from strategies import given, settings, st
 from stream_helpers import streamed
@@ -109,16 +110,15 @@ def test_slow_modes_in_a_stream(tmp_path):
         assert np.array_equal(result, fixed.data)
 
 
-def test_a_streams_memory_is_bounded(models):
-    stream, held = Stream(models["linear"]), []
+@pytest.mark.parametrize("delay", [None, 20])
+def test_a_streams_memory_is_bounded(models, delay):
+    stream, held = Stream(models["linear"], delay=delay), []
     block = without(TRUTH, mixed_loss(TRUTH.shape))
-    tracemalloc.start()
-    for _ in range(2):
-        for part in (block, block * np.nan, block * np.nan) * 3:
-            stream.push(part)
-        held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    # What waits inside differs by up to the delay; each round pushes nine blocks.
+    with at_most_threads(1):  # so that the same number of hops is under way each time
+        for _ in range(2):
+            for part in (block, block * np.nan, TRUTH) * 8:
+                stream.push(part)
+            held.append(heap_in_use())
     assert held[1] - held[0] < 2 * block.nbytes
 
 

@@ -141,7 +141,8 @@ def main() -> None:
         "with 10% lost at random.",
         "Each checkout fits its own model, on the time before.",
         "",
-        "| case | method | before, s | now, s | times as fast | all cores over one | error, now over before |",
+        "| case | method | before, s | now, s | times as fast | all cores over one | "
+        "error, now over before |",
         "| --- | --- | ---: | ---: | ---: | ---: | ---: |",
     ]
     for row in rows(given.against.resolve(), cases, given.methods, given.seed):

@@ -32,10 +32,8 @@ def main() -> None:
         fixed = shmfast.repair(recording, model)
         seconds = time.perf_counter() - began
         # What stays lost counts as filled with the mean.
-        missed, power = (
-            np.square(x[lost], dtype=float).sum()
-            for x in (np.nan_to_num(fixed.data) - truth, truth)
-        )
+        errors = np.nan_to_num(fixed.data) - truth
+        missed, power = (np.square(x[lost], dtype=float).sum() for x in (errors, truth))
         print(seconds, (missed / power) ** 0.5, flush=True)
 
 

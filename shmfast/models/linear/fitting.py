@@ -27,8 +27,9 @@ from shmfast.recordings.samples import Doubles
 _FEW_ROUNDS = (30, 1 / 4), (3, 3 / 4)
 _MORE_ROUNDS = (30, 1 / 8), (10, 1 / 4), (2, 1)
 _MOST_ROUNDS = (30, 1 / 8), (10, 1 / 4), (3, 1 / 2), (1, 1)
+_SLIGHT_GAIN = 1.12  # the variance of a round's residuals, over that of the next
 # Of `_sharpness`. In float32, rounding moves the covariance's eigenvalues by about a millionth.
-_LITTLE_NOISE, _SHARPEST_IN_FLOAT32 = 300, 3000
+_LITTLE_NOISE, _SHARPEST_IN_FLOAT32 = 150, 3000
 # Lost samples solved at once, which take some kilobytes each.
 _FILLED_VALUES = 1 << 15
 
@@ -63,6 +64,8 @@ class Fit:
             return
 
         self._rows, self._spans = WeightedRows(vibration.scaled), vibration.spans
+        self._choice: regression.Choice | None = None
+        self._dtype: type[np.floating] = np.float32
         whitening = self._alternate()
         repeats = None if own_gaps else np.nan_to_num(repeat_shares(np.concatenate(parts)))
         # A dropped packet is always filled, and its expected error says how well.
@@ -84,7 +87,7 @@ class Fit:
     @one_blas_thread()
     def without(self, rows: slice) -> Parameters:
         """The model had these rows of the only source not been fitted on."""
-        if not self.model.order:
+        if not self.model.order or not self._choice:
             return self.model
         inside = [
             start + row - own.start
@@ -104,18 +107,22 @@ class Fit:
 
     def _alternate(self) -> Doubles:
         """Returns the whitening."""
-        damaged, rounds = self._rows.damaged, _rounds_for(self._rows)
-        self._filled, self._choice, self._dtype = first_guess(damaged), None, np.float32
-        sharpness: list[float] = []
-        while len(sharpness) < len(rounds):
-            whitening = self._regress(*rounds[len(sharpness)])
-            self._filled = Solver(whitening, self._channels).refilled(damaged, BRIDGED)
-            sharpness.append(_sharpness(whitening))
-            # With little noise, the last fill's errors are what limits a model.
-            is_last = len(sharpness) == len(rounds) < len(_MOST_ROUNDS)
-            if is_last and sharpness[-1] > max(_LITTLE_NOISE, 2 * sharpness[-2]):
-                rounds += _MOST_ROUNDS[-1:]
-        return self._regress(0, 1)
+        self._filled = first_guess(self._rows.damaged)
+        if not (rounds := _rounds_for(self._rows)):
+            return self._regress(0, 1)
+        for boost, share in rounds:
+            self._refill(before := self._regress(boost, share))
+        whitening = self._regress(0, 1)
+        for _ in range(len(rounds), len(_MOST_ROUNDS)):
+            if _is_settled(before, whitening, self._channels):
+                break
+            self._refill(before := whitening)
+            whitening = self._regress(0, 1)
+        return whitening
+
+    def _refill(self, whitening: Doubles) -> None:
+        del self._filled  # its memory can serve the next
+        self._filled = Solver(whitening, self._channels).refilled(self._rows.damaged, BRIDGED)
 
     def _regress(self, boost: float, share: float) -> Doubles:
         """The whitening of the latest fill, with at most that share of the lags."""
@@ -141,7 +148,15 @@ def _rounds_for(rows: WeightedRows) -> tuple[tuple[float, float], ...]:
         return ()
     if lost.mean() > 0.6 or rows.has_bursts or len(rows.damaged) < 40 * len(lost):
         return _MOST_ROUNDS
-    return _MORE_ROUNDS if lost.mean() > 0.2 or lost.max() > 0.5 else _FEW_ROUNDS
+    return _MORE_ROUNDS if lost.mean() > 0.2 or lost.max() > 0.5 or rows.has_gaps else _FEW_ROUNDS
+
+
+def _is_settled(before: Doubles, after: Doubles, channels: int) -> bool:
+    """Whether a round changed the whitening so little that another would gain nothing."""
+    gain = np.exp(2 * np.log(after.diagonal()[-channels:] / before.diagonal()[-channels:]).mean())
+    if _sharpness(after) > max(_LITTLE_NOISE, 2 * _sharpness(before)):
+        return False
+    return bool(gain < _SLIGHT_GAIN and len(after) < 1.5 * len(before))
 
 
 def _sharpness(whitening: Doubles) -> float:

@@ -33,11 +33,12 @@ class WeightedRows:
         counts, *_ = moments = Moments.of(damaged, BLOCK)
         lost = len(damaged) - counts.sum(axis=0)
         # A model would learn its own fill of a gap, so it does without those rows if they are few.
-        if np.count_nonzero(whole) >= _MOSTLY * np.count_nonzero(self._usable):
+        self.has_gaps = np.count_nonzero(whole) < _MOSTLY * np.count_nonzero(self._usable)
+        if self.has_gaps:
+            lost -= blackouts.lengths.sum()
+        else:
             self._usable = whole
             lost -= np.bincount(gaps.channels + 1, gaps.lengths, channels + 1)[1:]
-        else:
-            lost -= blackouts.lengths.sum()
         # For each channel, the share of the rows in the fit that a fill has to make up.
         self.lost_shares = lost / max(stretches.sum(), 1)
 
@@ -48,13 +49,13 @@ class WeightedRows:
         energy = _with_next(np.nansum(moments.counts * moments.powers, axis=1))[: len(starts)]
         self._power = energy / np.maximum(counts.sum(axis=1), 1)
         self._rarity = rarity(counts > 0.2 * BLOCK, BLOCK)
-        # Loud stretches count for no more than quiet ones, so a spike or a jolt does not rule.
-        # Each change of weight costs time, so the weights are powers of two.
         heard = np.sort(self._power[self._power > 0])
-        usual = heard[len(heard) // 2] if len(heard) else 1
-        self._evenness = 2 ** -np.round(np.log2((self._power / usual + 2) / 3))
         # Whether a few stretches hold most of the energy, as in an earthquake.
         self.has_bursts = bool(heard.sum() ** 2 < _STEADY * len(heard) * (heard @ heard))
+        # Loud stretches count for no more than quiet ones, so a spike or a jolt does not rule.
+        loudness = (self._power / (heard[len(heard) // 2] if len(heard) else 1) + 1) / 2
+        # Each change of weight costs time, and in steady vibration only large ones matter.
+        self._evenness = 1 / (loudness if self.has_bursts else 2 ** np.round(np.log2(loudness)))
 
     def weights(self, boost: float) -> tuple[Doubles, float]:
         """Each place's, for a covariance of about unit size, and the count that they are worth.

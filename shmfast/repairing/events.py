@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shmfast.models.linear.source import Source
 from shmfast.models.linear.survey import Moments
-from shmfast.recordings.jumps import without_jumps
 from shmfast.recordings.samples import (
     Doubles,
     Indices,
@@ -43,7 +43,7 @@ class Events(NamedTuple):
 
 def own_fit(data: Samples, whole: Method, rate: float | None) -> tuple[Events, Method] | None:
     """The events, if they lost samples and a fit on them alone fills better than `whole` does."""
-    if (events := _events(data, without_jumps(data)[0] if whole.jumps else data)) is None:
+    if (events := _events(Source(data, range(data.shape[1]), whole.jumps))) is None:
         return None
     lost = np.isnan(events.data) & events.inside[:, None]
     alive = ~np.isnan(events.data).all(axis=0)
@@ -64,13 +64,14 @@ def own_fit(data: Samples, whole: Method, rate: float | None) -> tuple[Events, M
     return (events, own) if np.sign(gains).sum() > 0 else None
 
 
-def _events(data: Samples, level: Samples) -> Events | None:
-    """`level` is `data` without its jumps."""
-    common = _over_quiet(Moments.of(level, _BLOCK).variances)
-    # A slow mode's power in a block also swings widely, but that of its steps does not.
+def _events(source: Source) -> Events | None:
+    data = source.data
+    common = _over_quiet(source.by_block(lambda rows: Moments.of(rows, _BLOCK).variances, _BLOCK))
     if not (is_loud := common > _LOUD).any():
         return None
-    is_loud &= _over_quiet(Moments.of(level, _BLOCK, steps=True).powers) > _LOUD_STEPS
+    # A slow mode's power in a block also swings widely, but that of its steps does not.
+    steps = source.by_block(lambda rows: Moments.of(rows, _BLOCK, steps=True).powers, _BLOCK)
+    is_loud &= _over_quiet(steps) > _LOUD_STEPS
     loud = np.zeros(len(common), bool)
     for start, stop in zip(*runs(~(common < _QUIET)), strict=True):
         if is_loud[start:stop].any():

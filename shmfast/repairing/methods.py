@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shmfast.extensions import _native
+from shmfast.models.linear.source import Source
 from shmfast.models.linear.survey import Moments
 from shmfast.models.repair_model import NativeLevel
 from shmfast.recordings.jumps import Jump, without_jumps
@@ -29,16 +30,15 @@ class Method(NamedTuple):
 
 def fitted_on(data: Samples, rate: float | None, longest_gap: float | None) -> Method:
     """The linear method, fitted on the samples that it is to fill."""
-    # SciPy is slow to import.
-    from shmfast.models.linear.excerpts import Signal
+    # A repair with a stored model starts sooner without these.
     from shmfast.models.linear.filler import filler_of
     from shmfast.models.linear.levels import LevelFit
     from shmfast.models.linear.parameters import longest_blackout
 
     # With nothing to fill, one row tells which channels are known, and needs no fit.
     is_idle = _only_dead_channels_are_lost(data)
-    (level, jumps), columns = without_jumps(data[:1] if is_idle else data), range(data.shape[1])
-    fit = LevelFit([Signal(level, columns)], rate, for_own_gaps=True)
+    source = Source.of(data[:1] if is_idle else data)
+    fit, jumps = LevelFit([source], rate, for_own_gaps=True), source.jumps
     levels, unknown = fit.levels(), np.flatnonzero(~fit.measured).tolist()
     limit = longest_blackout(levels) if longest_gap is None else longest_gap
 

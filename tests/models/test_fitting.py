@@ -1,19 +1,22 @@
 import numpy as np
 import pytest
+from scipy import signal
 
 from benchmarks.structures import modes
 from shmfast import Recording, fit_linear, repair
 from shmfast.base.threads import at_most_threads, runtime
 from shmfast.extensions import _native
 from shmfast.models.linear import fitting
-from shmfast.models.linear.excerpts import Signal
 from shmfast.models.linear.parallel import in_parallel
 from shmfast.models.linear.products import lagged_products
+from shmfast.models.linear.source import Source
 from shmfast.models.linear.survey import Gaps, Moments
 from shmfast.recordings import loss_patterns
+from shmfast.recordings.jumps import without_jumps
 from shmfast.recordings.samples import in_blocks, interpolated, mean, run_lengths, runs
 
-from signals import PALISADEN, miss, without
+from helpers import run_python
+from signals import PALISADEN, SPREAD, miss, without
 from strategies import given, settings, st
 
 SEEDS = st.integers(0, 10_000)
@@ -130,7 +133,7 @@ def test_rows_that_are_left_out_no_longer_shape_the_model():
         weights = [m.whitening[-6:, -6:].T @ m.whitening[-6:, -6:] for m in (fit, other)]
         return np.abs(weights[0][0, 0] / weights[1][0, 0] - 1)
 
-    sound, spoilt = (fitting.Fit([Signal(x, range(6))], None, 32) for x in (data, odd))
+    sound, spoilt = (fitting.Fit([Source.of(x)], None, 32) for x in (data, odd))
     assert change(spoilt.without(rows), sound.without(rows)) < 0.1
     assert change(spoilt.model, sound.model) > 0.3
 
@@ -149,3 +152,35 @@ def test_dead_channels_alone_need_no_fit():
     assert np.array_equal(fixed.data, data, equal_nan=True)
     assert fixed.method == "nothing could be filled"
     assert [part[:3] for part in fixed.unfilled] == [(0, 2000, fixed.names()[4])]
+
+
+def test_a_source_reads_any_rows_without_their_jumps():
+    data = PALISADEN[:3000] + 500 * SPREAD * (np.arange(3000)[:, None] > [700, 2000] * 3)
+    columns, level = [2, 0, 1, 5, 4, 3], without_jumps(data)[0]
+    source = Source.of(data, columns)
+    assert len(source.jumps) == 6
+    for start, stop in [(0, 500), (600, 800), (1000, 9000)]:
+        assert np.array_equal(source.rows(start, stop), level[start:stop, columns])
+
+
+def test_an_oversampled_signal_gets_the_rounds_that_it_needs(monkeypatch):
+    truth = signal.resample_poly(PALISADEN[:1500], 4, 1)
+    lost = np.random.default_rng(0).random(truth.shape) < 0.15
+    errors = []
+    for rounds in (fitting._FEW_ROUNDS, fitting._MOST_ROUNDS):
+        monkeypatch.setattr(fitting, "_FEW_ROUNDS", rounds)
+        fixed = repair(Recording(without(truth, lost)), estimate_error=False)
+        errors.append(miss(fixed.data, truth, lost))
+    assert errors[0] < 1.05 * errors[1]
+
+
+def test_a_repair_with_no_model_needs_no_scipy():
+    code = """
+import sys, numpy, shmfast
+data = numpy.random.default_rng(0).standard_normal((600, 3))
+data[100:200, 0] = data[300:340] = numpy.nan
+shmfast.repair(shmfast.Recording(data)).sigma
+shmfast.fit_linear(shmfast.Recording(data))
+assert "scipy" not in sys.modules
+"""
+    run_python(code)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shmfast.models.linear.source import Source
 from shmfast.models.linear.survey import Moments
-from shmfast.recordings.samples import Doubles, Indices, Mask, Samples, runs
+from shmfast.recordings.samples import Doubles, Indices, Mask, runs
 
 # Several of the slowest periods that a baseline should leave alone.
 _LENGTH = 2048
@@ -17,24 +18,14 @@ _VALUES, _ROWS = 1 << 20, 1 << 17
 _ENOUGH_ROWS = 192
 
 
-class Signal(NamedTuple):
-    data: Samples
-    columns: Sequence[int]
-
-    def part(self, rows: slice) -> Samples:
-        """With the channels in order."""
-        is_in_order = list(self.columns) == sorted(self.columns)
-        return self.data[rows] if is_in_order else self.data[rows].take(self.columns, axis=1)
-
-
 class Excerpt(NamedTuple):
     source: int
     rows: slice
 
 
-def choose_excerpts(sources: Sequence[Signal]) -> list[Excerpt]:
+def choose_excerpts(sources: Sequence[Source]) -> list[Excerpt]:
     """Evenly spread stretches, among them each channel's best and more where rare ones live."""
-    counts = [Moments.of(data, _LENGTH).counts[:, columns] for data, columns in sources]
+    counts = [Moments.of(data, _LENGTH).counts[:, columns] for data, columns, _ in sources]
     every = np.concatenate(counts)
     chosen = every.any(axis=1)
     budget = min(_ROWS, _VALUES // every.shape[1]) // _LENGTH

@@ -9,12 +9,13 @@ import numpy as np
 
 from shmfast.base.threads import one_blas_thread
 from shmfast.models.linear import regression
-from shmfast.models.linear.excerpts import Signal, choose_excerpts
+from shmfast.models.linear.excerpts import choose_excerpts
 from shmfast.models.linear.first_guess import first_guess
 from shmfast.models.linear.forecasts import useful_gap
 from shmfast.models.linear.parameters import MOST_CHANNELS, Parameters
 from shmfast.models.linear.products import lagged_products
 from shmfast.models.linear.solver import Solver
+from shmfast.models.linear.source import Source
 from shmfast.models.linear.survey import Gaps
 from shmfast.models.linear.vibration import BRIDGED, Vibration
 from shmfast.models.linear.weighted_rows import WeightedRows
@@ -43,7 +44,7 @@ class Fit:
     @one_blas_thread()
     def __init__(
         self,
-        sources: Sequence[Signal],
+        sources: Sequence[Source],
         rate: float | None,
         longest_gap: int,
         own_gaps: Gaps | None = None,
@@ -55,7 +56,7 @@ class Fit:
                 "an array must be (samples, channels)"
             )
         self._excerpts = choose_excerpts(sources)
-        parts = [sources[n].part(rows) for n, rows in self._excerpts]
+        parts = [sources[n].rows(rows.start, rows.stop) for n, rows in self._excerpts]
         vibration = Vibration(parts or [np.full((1, channels), np.nan)])
         offsets, scales, spacing = vibration.offsets, vibration.scales, vibration.spacing
         self.measured, self._channels = vibration.measured, int(np.count_nonzero(scales))

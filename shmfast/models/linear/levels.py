@@ -10,15 +10,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from shmfast.base.threads import runtime
 from shmfast.extensions import _native
-from shmfast.models.linear.excerpts import Signal
 from shmfast.models.linear.fitting import Fit
 from shmfast.models.linear.model import LinearModel
 from shmfast.models.linear.parameters import LARGEST_FACTOR, LONGEST_GAP, Level, Parameters
+from shmfast.models.linear.source import Source
 from shmfast.models.linear.survey import Gaps, Moments
 from shmfast.models.metadata import Metadata
 from shmfast.models.provenance import seen
 from shmfast.recordings.dropouts import without_dropouts
-from shmfast.recordings.jumps import without_jumps
 from shmfast.recordings.recording import Recording
 from shmfast.recordings.samples import Doubles, Samples, mean, native_samples
 
@@ -39,9 +38,9 @@ def fit_recordings(recordings: Sequence[Recording], keep_flat: bool) -> LinearMo
         raise ValueError("there is no recording to fit on")
     first = recordings[0]
     known = first.data.shape[1], first.channels, first.units, first.rate
-    sources = [Signal(r.data, r.aligned_columns(*known, "the first recording")) for r in recordings]
+    sources = [Source(r.data, r.aligned_columns(*known, "the first recording")) for r in recordings]
     sources = sources if keep_flat else _without_dropouts(sources)
-    sources = [Signal(without_jumps(data)[0], columns) for data, columns in sources]
+    sources = [Source.of(data, columns) for data, columns, _ in sources]
     fit = LevelFit(sources, first.rate)
     if not fit.measured.all():
         name = first.names()[int(fit.measured.argmin())]
@@ -52,13 +51,13 @@ def fit_recordings(recordings: Sequence[Recording], keep_flat: bool) -> LinearMo
     return LinearModel(**numbers, factor=factor, coarser=tuple(coarser), metadata=metadata)
 
 
-def _without_dropouts(sources: Sequence[Signal]) -> list[Signal]:
+def _without_dropouts(sources: Sequence[Source]) -> list[Source]:
     """A channel that is flat in every source stays, and is learnt as a constant."""
-    cleaned = [Signal(without_dropouts(data), columns) for data, columns in sources]
+    cleaned = [Source(without_dropouts(data), columns) for data, columns, _ in sources]
     left = np.sum(
-        [Moments.of(d, 1024).counts.sum(axis=0)[columns] for d, columns in cleaned], axis=0
+        [Moments.of(d, 1024).counts.sum(axis=0)[columns] for d, columns, _ in cleaned], axis=0
     )
-    for (data, columns), source in zip(cleaned, sources, strict=True):
+    for (data, columns, _), source in zip(cleaned, sources, strict=True):
         if data is not source.data:
             flat = np.asarray(columns)[left == 0]
             data[:, flat] = source.data[:, flat]
@@ -73,7 +72,7 @@ class LevelFit:
 
     def __init__(
         self,
-        sources: Sequence[Signal],
+        sources: Sequence[Source],
         rate: float | None,
         for_own_gaps: bool = False,
         longest_gap: int = LONGEST_GAP,
@@ -84,7 +83,7 @@ class LevelFit:
         if gaps is None or gaps.lengths.max(initial=0) >= _SLOW_PERIOD // 8:
             self._factor = _choose_factor(sources)
         if (factor := self._factor) > 1:
-            means = [Signal(_means(data, factor), columns) for data, columns in sources]
+            means = [_means(source, factor) for source in sources]
             self._coarser = LevelFit(means, rate and rate / factor, for_own_gaps, _LONGEST_IN_MEANS)
 
     def levels(self, without: slice = slice(0, 0)) -> list[Level]:
@@ -94,9 +93,12 @@ class LevelFit:
         return [own, *self._coarser.levels(means)] if self._coarser else [own]
 
 
-def _means(data: Samples, factor: int) -> Doubles:
+def _means(source: Source, factor: int) -> Source:
     """Of the measured samples, or NaN where those do not stand for the block's middle."""
-    return _native.balanced_means(native_samples(data), factor, runtime())
+    means = source.by_block(
+        lambda rows: _native.balanced_means(native_samples(rows), factor, runtime()), factor
+    )
+    return Source(means, range(len(source.columns)))
 
 
 def _gaps_to_fill(data: Samples) -> Gaps:
@@ -105,12 +107,12 @@ def _gaps_to_fill(data: Samples) -> Gaps:
     return gaps.only(gaps.lengths < len(data))
 
 
-def _choose_factor(sources: Sequence[Signal]) -> int:
+def _choose_factor(sources: Sequence[Source]) -> int:
     """How many rows to average so that slow modes become quick, or 1 if there are none."""
-    data, columns = max(sources, key=lambda source: len(source.data))
+    longest = max(sources, key=lambda source: len(source.data))
     rows, periods = sum(len(source.data) for source in sources), []
     # Each pass looks at eight times slower modes than the last, in means of eight rows.
-    means, stride = data[: _MOST_VALUES // len(columns)], 1
+    means, stride = longest.rows(0, _MOST_VALUES // len(longest.columns)), 1
     while len(means := Moments.of(means, 8).means) >= _SEGMENT:
         stride *= 8
         periods += [stride * period for period in _peak_periods(means)]

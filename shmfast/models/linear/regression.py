@@ -6,12 +6,11 @@ every order then comes from one Cholesky factorisation, even with fewer samples 
 
 from __future__ import annotations
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from shmfast.base.threads import runtime
+from shmfast.base.threads import available_threads, runtime
 from shmfast.extensions import _native
 from shmfast.models.linear.parallel import SMALL_SIDE, in_parallel
 from shmfast.recordings.samples import Doubles
@@ -48,8 +47,9 @@ def choose(covariance: Doubles, count: float, channels: int, last: Choice | None
     order, index = last or (best(lags, _FIRST_RIDGE)[1], _FIRST_RIDGE)
     # The lags that are not needed hardly move the best ridge, and cost the most.
     reach = min(lags, order + order // 4)
-    around = range(max(index - 1, 0), min(index + 2, len(_RIDGES)))
-    in_parallel(partial(best, reach), around, reach * channels > SMALL_SIDE)
+    if lags * channels > SMALL_SIDE and available_threads() > 1:  # all that a steady ridge needs
+        steps = [(reach, n) for n in (index, index - 1, index + 1) if 0 <= n < len(_RIDGES)]
+        in_parallel(lambda pair: best(*pair), dict.fromkeys([(lags, index), *steps]))
     while index + 1 < len(_RIDGES) and best(reach, index)[0] == -np.inf:
         index += 1
     for step in (-1, 1):

@@ -65,13 +65,21 @@ class Solver:
 def parts_of_q(whitening: Doubles, channels: int) -> tuple[Doubles, Doubles, Doubles]:
     """Q's rows for one row of samples, and what a window's first and last rows add to them."""
     state = len(whitening) - channels
-    first, last = whitening[:state, :state], whitening[state:]
-    # Row t's residual adds last'last to rows t - order to t. This sums it over all later t.
-    head, later = in_parallel(
+    # The first rows' whitening is triangular, so these two parts of it take equally long.
+    split = 2 * state // 3
+    upper, lower = whitening[:split, :split], whitening[split:state, :state]
+    last = whitening[state:]
+    head, corner, later = in_parallel(
         lambda work: work(),
-        [lambda: first.T @ first, lambda: sum_along_diagonals(last.T.copy() @ last, channels)],
+        [
+            lambda: lower.T @ lower,
+            lambda: upper.T @ upper,
+            # Row t's residual adds last'last to rows t - order to t. This sums it over all later t.
+            lambda: sum_along_diagonals(last.T.copy() @ last, channels),
+        ],
         state > SMALL_SIDE,
     )
+    head[:split, :split] += corner
     before = later[state:].reshape(channels, -1, channels)
     stencil = np.hstack([before, before[:, -2::-1].T]).reshape(channels, -1)
     # At a window's end, the residuals after it drop out. At its start, those that reach before it

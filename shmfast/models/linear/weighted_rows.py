@@ -53,7 +53,7 @@ class WeightedRows:
         # Whether a few stretches hold most of the energy, as in an earthquake.
         self.has_bursts = bool(heard.sum() ** 2 < _STEADY * len(heard) * (heard @ heard))
         # Loud stretches count for no more than quiet ones, so a spike or a jolt does not rule.
-        loudness = (self._power / (heard[len(heard) // 2] if len(heard) else 1) + 1) / 2
+        loudness = (self._power / (float(heard[len(heard) // 2]) if len(heard) else 1) + 1) / 2
         # Each change of weight costs time, and in steady vibration only large ones matter.
         self._evenness = 1 / (loudness if self.has_bursts else 2 ** np.round(np.log2(loudness)))
 

@@ -48,7 +48,8 @@ void HatEngine::run(const float* x, int batch, int segments, float* logits,
   check_prepared(x, batch, size);
   const Runtime::Call call(runtime_, profile);
   call.team().share(batch, [&](size_t index, const Team& team) {
-    isa_.target->classify(team, model_, x + index * size, segments, logits + index * classes());
+    isa_.target->classify(team, isa_.target->encode_segment, model_, x + index * size, segments,
+                          logits + index * classes());
   });
   if (!all_finite(logits, static_cast<size_t>(batch) * classes())) refuse_scale(x, nullptr, total);
 }

@@ -74,9 +74,11 @@ Hat pack_hat(int classes, const FoldedWeights& folded, Tiling tiling, WeightStor
   model.classes = classes;
   model.table_pitch = (kSegment + tiling.token_tile - 1) / tiling.token_tile * tiling.token_tile;
   model.first = first_layer(folded, tiling.token_tile, model.table_pitch, store);
+  Tiling plain = tiling;
+  plain.in_word = 1, plain.pairs = false, plain.bytes = Bytes::kNone;
   for (int n = 0; n < kHatLayers; ++n) {
     model.local[n] = encoder_layer(folded, "local_encoder." + std::to_string(n), tiling, store);
-    model.global[n] = encoder_layer(folded, "global_encoder." + std::to_string(n), tiling, store);
+    model.global[n] = encoder_layer(folded, "global_encoder." + std::to_string(n), plain, store);
   }
   model.positions = store.copy(folded, "positions", kMaxSegments * kHatWidth);
   model.classifier = store.plain(folded, "classifier", kHatWidth, classes);

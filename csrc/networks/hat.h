@@ -48,6 +48,11 @@ constexpr int kMaxTokenPitch = kMaxSegments + 64;
 constexpr size_t kEncoderFloats = 4 * kHatWidth * kMaxTokenPitch;
 constexpr size_t kHatWorkspaceFloats = kEncoderFloats + kMaxSegments * kHatWidth;
 
+// The local encoder differs between the variants of an instruction set. The global one is always in
+// plain float32: it is a five-hundredth of the work, and no mean over many tokens hides its errors.
+struct Team;
+using EncodeSegment = void (*)(const Team&, const Hat&, const float* samples, float* vector);
+
 class WeightStore;
 struct FoldedWeights;
 

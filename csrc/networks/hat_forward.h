@@ -1,20 +1,12 @@
-// HAT's forward pass.
+// HAT's forward pass, around the local encoder that a variant gives it.
 #pragma once
 
 #include "ops/encoder_layer.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
-inline void encode_segment(const Team& team, const Hat& model, const float* samples,
-                           float* vector) {
-  const Sequence sequence(team.threads[0].workspace, kSegment);
-  first_layer(team, model, samples, sequence);
-  encoder_layer(team, model.local[1], sequence);
-  pool(sequence, vector);
-}
-
-inline void classify(const Team& team, const Hat& model, const float* x, int segments,
-                     float* logits) {
+inline void classify(const Team& team, EncodeSegment encode_segment, const Hat& model,
+                     const float* x, int segments, float* logits) {
   float* const workspace = team.threads[0].workspace;
   float* const vectors = workspace + kEncoderFloats;
   team.share(segments, [&](int s, const Team& part) {

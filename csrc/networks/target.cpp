@@ -2,8 +2,8 @@
 // SHMFAST_SET.
 #include "networks/target.h"
 
-#include "networks/hat_forward.h"
 #include "ops/dilated_transformer.h"
+#include "ops/encoder_layer.h"
 #include "ops/gated_unit.h"
 #include "ops/spectral_mlp.h"
 #include "simd/bytes.h"
@@ -13,6 +13,7 @@ namespace shmfast::SHMFAST_SET {
 extern const Target target;
 }
 #else
+#include "networks/hat_forward.h"
 #include "networks/tfgformer_forward.h"
 #endif
 
@@ -39,6 +40,10 @@ void add_gate(const Team& team, const TFGFormer& model, const GateWeights& weigh
 void reconstruct(const Team& team, const TFGFormerLayers& layers, const TFGFormer& model,
                  Windows window) {
   SHMFAST_SET::target.reconstruct(team, layers, model, window);
+}
+void classify(const Team& team, EncodeSegment encode, const Hat& model, const float* x,
+              int segments, float* logits) {
+  SHMFAST_SET::target.classify(team, encode, model, x, segments, logits);
 }
 #endif
 
@@ -71,6 +76,7 @@ double multiply_add(int rounds) {
 extern const Target target{
     {kPanel, kLanes, kOutputLanes, kTokenTile, kInWord, kSpareAdders, kBytes},
     {transformer, mix_channels, add_gate},
+    encode_segment,
     reconstruct,
     classify,
     multiply_add};

@@ -10,9 +10,11 @@ namespace shmfast {
 struct Target {
   Tiling tiling;
   TFGFormerLayers layers;
-  // Takes these `layers`. All else in it is the same for every variant of a set.
+  EncodeSegment encode_segment;
+  // These take the two above. All else in them is the same for every variant of a set.
   void (*reconstruct)(const Team&, const TFGFormerLayers&, const TFGFormer&, Windows one_window);
-  void (*classify)(const Team&, const Hat&, const float* x, int segments, float* logits);
+  void (*classify)(const Team&, EncodeSegment, const Hat&, const float* x, int segments,
+                   float* logits);
   // Keeps the arithmetic units full, and returns the number of operations done.
   double (*multiply_add)(int rounds);
 };

@@ -55,9 +55,9 @@ SHMFAST_INLINE void multiply_tile(ByteRuns<Runs, WeightsOnLeft> arithmetic, int 
     }
     skip(true), skip(false);
 #pragma GCC unroll 1
-    for (int k = 0; k < steps; k += 2) {
-      step(), step();
-    }
+    for (int k = 0; k < steps; ++k) step();
+    // Or what comes next would be loaded early, and take the sums' registers.
+    asm volatile("" : "+r"(tile.left.data), "+r"(tile.right.data) : : "memory");
   };
   const auto plus_run = [&](int i, Vec total) SHMFAST_LAMBDA {
     const Vec sums = scaled_sums(tile.sums[i / Vectors].v[i % Vectors], word(true, i, 0));

@@ -12,6 +12,7 @@
 #include "ops/linear.h"
 #include "ops/position_conv.h"
 #include "runtime/team.h"
+#include "simd/bytes.h"
 
 namespace shmfast::SHMFAST_TARGET {
 
@@ -78,8 +79,9 @@ inline void patch_out(Linear layer, const float* tokens, Span span, Map g) {
       matmul_rows(span), tokens, layer,
       [=, count = span.count](int token, int column, Vec x) SHMFAST_LAMBDA {
         column += (column >= kPatchRow) * to_second_row;
-        // These stores are too far apart for a hardware prefetcher.
-        prefetch(next.base, next.offset + token * kPatchRow + column, kLanes);
+        // No hardware prefetcher follows these stores, and int8 leaves no time to wait for them.
+        if (kBytes != Bytes::kNone)
+          prefetch(next.base, next.offset + token * kPatchRow + column, kLanes);
         if (token < count) patches(token, column, x);
       });
 }

@@ -101,4 +101,13 @@ inline void pool(const Sequence& sequence, float* means) {
   }
 }
 
+// The local encoder.
+inline void encode_segment(const Team& team, const Hat& model, const float* samples,
+                           float* vector) {
+  const Sequence sequence(team.threads[0].workspace, kSegment);
+  first_layer(team, model, samples, sequence);
+  encoder_layer(team, model.local[1], sequence);
+  pool(sequence, vector);
+}
+
 }  // namespace shmfast::SHMFAST_TARGET

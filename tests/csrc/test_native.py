@@ -177,7 +177,7 @@ def test_int8_matmuls_only_load_and_multiply(isa):
             innermost_loops(function) if "linear" in function or "dense" in function else ()
         ):
             products = sum(bool(re.search("vpmaddubsw|vpdpbusd|sdot", line)) for line in loop)
-            if products >= 16:
+            if products >= 8:
                 matmuls += 1
                 stores = [line for line in loop if re.search(r"mm\d+,[^%]*\(|^st", line)]
                 copies = [line for line in loop if re.match(r"vmov\w+ +%\wmm|mov\tv", line)]
@@ -187,10 +187,10 @@ def test_int8_matmuls_only_load_and_multiply(isa):
 
 
 @on_x86
-@pytest.mark.parametrize("kernels", [*WIDE_SETS, "linear_avx2", "linear_avx512"])
+@pytest.mark.parametrize("kernels", [*WIDE_SETS, *INT8_SETS, "repair_avx2", "repair_avx512"])
 def test_wide_kernels_share_no_function_with_other_sets(kernels):
-    symbols = about_kernels(kernels, "nm", "--defined-only", "--extern-only")
-    isa = kernels.removeprefix("linear_")
+    symbols = about_kernels(kernels, "nm", "--print-file-name", "--defined-only", "--extern-only")
+    isa = kernels.removeprefix("repair_")
     assert symbols
     assert [line for line in symbols.splitlines() if f"{len(isa)}{isa}" not in line] == []
 

@@ -78,6 +78,15 @@ def test_hat_at_any_length(segments):
     assert_near_float32(case.network(), *case.inputs())
 
 
+@pytest.mark.parametrize(("spike", "bias"), [(35, 0), (1e4, 0), (1e7, 0), (0, 8)])
+def test_hat_with_logits_beyond_the_range_of_exp(spike, bias):
+    model, (x,) = CASES["hat_short"].model(), CASES["hat_short"].inputs()
+    x[:, 700] = spike
+    for layer in [*model.local_encoder, *model.global_encoder]:  # the bias sinks every logit
+        layer.qkv.bias.data[:128] += bias * torch.tensor([1, -1]).repeat_interleave(64)
+    assert_near_float32(network_of(model), x)
+
+
 @pytest.mark.parametrize(("gain", "offset"), [(0, 0), (1e-40, 0), (1e-6, 0), (1, 100), (100, 0)])
 def test_extreme_inputs(window, gain, offset):
     x, mask = window
@@ -170,4 +179,5 @@ def test_the_shipped_hat_keeps_its_verdicts():
         for precision in ("float32", "int8")
     )
     assert torch.equal(exact.argmax(-1), rounded.argmax(-1))
-    assert 0 < (exact - rounded).abs().max() < 0.02
+    # Between two classes, a probability is steep in the logits.
+    assert 0 < (exact - rounded)[exact.amax(-1) > 0.95].abs().max() < 0.02

@@ -13,18 +13,19 @@ PathLike = str | os.PathLike[str]
 
 _UNFINISHED = re.compile(r"\.[0-9a-f]{8}-[0-9a-f]{12}\.(part|lock)")
 _NAMES_A_WRITE = 32
-_unswept_writes: dict[Path, int] = {}  # how many more each folder takes before it is listed again
+_unswept_writes: dict[str, int] = {}  # how many more each folder takes before it is listed again
 
 
 def check_writable(path: PathLike) -> None:
     """Fail now, not after the work whose result would go to `path`."""
-    target = Path(path)
-    if target.is_dir():
+    target = path if isinstance(path, Path) else Path(path)
+    folder = os.path.dirname(target) or "."
+    if os.path.isdir(target):
         raise IsADirectoryError(errno.EISDIR, "this is a folder; name a file", str(target))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "there is no such folder", str(target.parent))
-    if not os.access(target.parent, os.W_OK):
-        raise PermissionError(errno.EACCES, "this folder cannot be written", str(target.parent))
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(errno.ENOENT, "there is no such folder", folder)
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(errno.EACCES, "this folder cannot be written", folder)
 
 
 def size_of(paths: Iterable[Path]) -> int:
@@ -66,12 +67,12 @@ def remove_leftovers(folder: Path) -> int:
 
 
 @contextmanager
-def naming_path(path: PathLike, *stand_ins: Path) -> Iterator[None]:
+def naming_path(path: PathLike, *stand_ins: str) -> Iterator[None]:
     """Give `path` to an error that names no file, as those of a full disk do, or a stand-in."""
     try:
         yield
     except OSError as error:
-        if error.filename and str(error.filename) not in map(str, stand_ins):
+        if error.filename and str(error.filename) not in stand_ins:
             raise
         cause = os.strerror(error.errno) if error.errno else f"the disk may be full ({error})"
         raise OSError(error.errno, cause, os.fspath(path)) from None
@@ -89,39 +90,40 @@ def replacing_together(paths: Sequence[PathLike]) -> Iterator[list[Path]]:
     """The same for a file and its companions. None is replaced until all are on the disk."""
     with ExitStack() as stack:
         pairs = [stack.enter_context(_stand_in(path)) for path in reversed(paths)]
-        yield [temporary for temporary, _ in reversed(pairs)]
+        yield [Path(temporary) for temporary, _ in reversed(pairs)]
         for temporary, target in pairs:
-            with temporary.open("rb", buffering=0) as written:
+            with open(temporary, "rb", buffering=0) as written:
                 os.fsync(written.fileno())
-            with suppress(FileNotFoundError):
-                temporary.chmod(target.stat().st_mode)
+            if os.path.exists(target):
+                os.chmod(temporary, os.stat(target).st_mode)
         for temporary, target in pairs:
             os.replace(temporary, target)
 
 
 @contextmanager
-def _stand_in(path: PathLike) -> Iterator[tuple[Path, Path]]:
+def _stand_in(path: PathLike) -> Iterator[tuple[str, str]]:
     """A temporary path that no other process clears away, and the file that it is to replace."""
     check_writable(path)
-    target = Path(os.path.realpath(path))
-    _sweep_if_due(target.parent)
+    target = os.path.realpath(path)
+    _sweep_if_due(folder := os.path.dirname(target))
     while True:
-        stem = f".{os.urandom(4).hex()}-{os.urandom(6).hex()}"
+        stem = f"{folder}/.{os.urandom(4).hex()}-{os.urandom(6).hex()}"
         # The lock has its own file, because libraries lock or replace the one that they write.
-        temporary, guard = target.with_name(f"{stem}.part"), target.with_name(f"{stem}.lock")
-        with naming_path(path, temporary, guard), guard.open("ab", buffering=0) as held:
-            if lock(held) is False or not guard.exists():
+        temporary, guard = f"{stem}.part", f"{stem}.lock"
+        with naming_path(path, temporary, guard), open(guard, "ab", buffering=0) as held:
+            if lock(held) is False or not os.path.exists(guard):
                 continue  # it was taken for a leftover before it was locked
             try:
                 yield temporary, target
             finally:
-                temporary.unlink(missing_ok=True)
-                guard.unlink(missing_ok=True)
+                for name in temporary, guard:
+                    with suppress(FileNotFoundError):
+                        os.unlink(name)
             return
 
 
-def _sweep_if_due(folder: Path) -> None:
+def _sweep_if_due(folder: str) -> None:
     """A full folder is not listed at every write, or n files would take n squared to write."""
-    left = _unswept_writes.pop(folder, 0) or 1 + remove_leftovers(folder) // _NAMES_A_WRITE
+    left = _unswept_writes.pop(folder, 0) or 1 + remove_leftovers(Path(folder)) // _NAMES_A_WRITE
     if left > 1:
         _unswept_writes[folder] = left - 1

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import importlib
 import re
+from functools import lru_cache
 from pathlib import PurePath
 from types import ModuleType
 from typing import NamedTuple
@@ -71,12 +72,16 @@ HEAD_BYTES = 4096
 
 def format_of(name: PurePath, head: bytes = b"") -> Format | None:
     """By the file's first bytes, and then by its extension."""
-    suffix = name.suffix.lower()
-    by_name = [format for format in FORMATS if suffix in format.extensions.split()]
+    by_name = _by_extension(name.suffix.lower())
     lines = b"" if is_binary(head) else b"\n" + head[:2048].replace(b"\0", b"")
-    by_content = [f for f in FORMATS if head and f.signature and _begins(f, head, lines)]
-    by_both = [format for format in by_content if format in by_name]
-    return next(iter(by_both or by_content or by_name), None)
+    # Where the extension is one of the content's formats, that is the one.
+    signed = (f for f in (*by_name, *FORMATS) if head and f.signature and _begins(f, head, lines))
+    return next(signed, by_name[0] if by_name else None)
+
+
+@lru_cache
+def _by_extension(suffix: str) -> list[Format]:
+    return [format for format in FORMATS if suffix in format.extensions.split()]
 
 
 def is_binary(head: bytes) -> bool:

@@ -27,7 +27,7 @@ _PROCESS_BYTES = 150 << 20  # a worker's libraries and models
 # The memory that work on a file may take for each of its bytes. Packed files come closest.
 _GROWTH = 24
 # A file, and a worker's start, take about as long as reading so many bytes of text.
-_FILE_BYTES, _START_BYTES = 1 << 18, 64 << 20
+_FILE_BYTES, _START_BYTES = 1 << 18, 128 << 20
 _CRASHED = "reading or working on it crashed, or ran out of memory"
 _START = "import sys; sys.path[:] = sys.argv[2:]; from shmfast.jobs.workers import serve; serve()"
 

@@ -2,7 +2,8 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-add_library(shmfast_api OBJECT crc32.cpp model.cpp native_file.cpp shmfast.cpp)
+set(loader description.cpp model.cpp native_file.cpp shmfast.cpp)
+add_library(shmfast_api OBJECT crc32.cpp repair.cpp ${loader})
 target_compile_definitions(shmfast_api PRIVATE SHMFAST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(shmfast_api PUBLIC shmfast_core)
 
@@ -36,6 +37,5 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/shmfast.pc DESTINATION ${CMAKE_INSTALL
 
 if(SHMFAST_FUZZ)
   # Only the loader guides the fuzzer; tracing the checksum and the kernels would only slow it.
-  set_source_files_properties(model.cpp native_file.cpp shmfast.cpp
-    PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+  set_source_files_properties(${loader} PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 endif()

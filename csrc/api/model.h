@@ -1,55 +1,44 @@
-// An engine with all that surrounds it in the C API: scaling, preparation and the self-test.
+// A loaded export: its engine or its linear levels, its threads, and its self-test.
 #pragma once
 
 #include <optional>
 
-#include "api/native_file.h"
+#include "api/description.h"
 #include "engine.h"
-#include "signal/overlap_filler.h"
+#include "signal/filler.h"
 
 namespace shmfast {
 
-// The classes of a HAT whose export names none.
-constexpr const char* kFaultNames[SHMFAST_FAULT_COUNT] = {"normal", "missing", "minor", "outlier",
-                                                          "square", "trend",   "drift"};
-
-// All of a native export but its weights, checked.
-struct Description {
-  explicit Description(const NativeFile& file);
-
-  std::optional<TFGFormerSizes> sizes;  // none for HAT
-  std::optional<WindowScaler> scaler;
-  double rate = 0;
-  std::vector<std::string> channels, units, classes;
-
-  // As in shmfast/models/self_test.py.
-  std::vector<float> pattern;
-  std::vector<uint32_t> indices;
-  std::vector<float> expected;
-
-  size_t probe_inputs() const;
-  size_t probe_outputs() const;
-};
-
 class Model {
  public:
-  Model(const NativeFile& file, int threads);
+  Model(const NativeFile& file, int threads, Precision precision);
   Model(const Model&) = delete;  // `info` points into it
 
-  // Throws unless the engine gives the answer that the export recorded.
+  // Throws unless it gives the answer that the export recorded.
   void self_test() const;
 
   const shmfast_info& info() const { return info_; }
+  const Description& description() const { return description_; }
+
+  // The model's own, with nothing around it. `longest_gap` defaults to the model's.
+  std::shared_ptr<Filler> filler(std::optional<double> longest_gap) const;
+  // For a filler's jobs. A network's has one thread, since its engine brings the others.
+  const Runtime& runtime() const { return runtime_; }
+
   // Whether it is a HAT whose classes are not those of shmfast_fault.
   bool has_own_classes() const;
-
-  OverlapFiller filler(size_t channels) const;
-  void reconstruct(const double* signal, size_t count, size_t channels, double* repaired) const;
-  void classify(const double* samples, size_t count, double rate, double* probabilities,
-                size_t capacity) const;
+  // HAT's own view, and the verdict of `diagnose`.
+  void class_probabilities(const double* samples, size_t count, double rate, double* probabilities,
+                           size_t capacity) const;
+  void classify(const double* samples, size_t count, double rate, double* probabilities) const;
 
  private:
+  std::vector<float> run_probe(std::vector<float> x) const;
+  size_t hat_segments(size_t count, double rate) const;
+
   Description description_;
+  Precision precision_;
+  Runtime runtime_;
   std::optional<TFGFormerEngine> tfgformer_;
   std::optional<HatEngine> hat_;
   std::vector<const char*> channel_names_, units_, class_names_;

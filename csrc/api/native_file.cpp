@@ -1,5 +1,8 @@
 #include "api/native_file.h"
 
+#include <algorithm>
+#include <tuple>
+
 #include "api/crc32.h"
 
 namespace shmfast {
@@ -8,9 +11,11 @@ namespace {
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(NativeHeader) == 24);
 
 constexpr std::string_view kMagic = "\x89SHMFAST";
-constexpr uint32_t kVersion = 2;
-// The largest network, of 24 blocks with 4 layers each, takes 51 MB in 1,900 records.
-constexpr uint64_t kMaxSize = 64 << 20;
+constexpr uint32_t kVersion = 3;
+// The largest network, of 24 blocks with 4 layers each, takes 51 MB in 1,900 records, and
+// each level of the widest linear model 27 MB.
+constexpr uint64_t kMaxSize = 128 << 20;
+constexpr size_t kFirstRead = 1 << 20;
 constexpr size_t kMaxRecords = 10000;
 constexpr size_t kAlignment = 8;
 
@@ -47,8 +52,17 @@ std::string_view take(std::string_view& rest, size_t size) {
 
 NativeFile::NativeFile(const Source& read) {
   const NativeHeader header = read_header(read);
-  bytes_.reset(new char[header.size + 1]);
-  const size_t size = read(bytes_.get(), header.size + 1);
+  version_ = header.version;
+  // The memory grows with what is really there, whatever the header claims.
+  size_t size = 0;
+  for (size_t room = 0; size == room && room <= header.size;) {
+    room = std::min<size_t>(std::max(4 * room, kFirstRead), header.size + 1);
+    char* larger = static_cast<char*>(std::realloc(bytes_.get(), room));
+    if (!larger) throw std::bad_alloc();
+    std::ignore = bytes_.release();
+    bytes_.reset(larger);
+    size += read(larger + size, room - size);
+  }
   if (size < header.size) throw truncated();
   if (size > header.size) throw damaged("it is longer than its header says");
   if (crc32(bytes_.get(), size) != header.checksum) throw damaged("its checksum does not match");

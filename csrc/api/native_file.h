@@ -1,8 +1,9 @@
 // The container that shmfast/export/native.py writes: a checked header, then named arrays.
-// docs/embedding.md specifies it.
+// docs/native-export.md specifies it.
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <map>
@@ -48,6 +49,7 @@ class NativeFile {
     return strings(name, count, count);
   }
 
+  uint32_t version() const { return version_; }
   bool has(const std::string& name) const { return records_.count(name); }
 
   // Views of this file's memory.
@@ -63,7 +65,11 @@ class NativeFile {
   std::string_view record(const std::string& name) const;
   void index(std::string_view rest);
 
-  std::unique_ptr<char[]> bytes_;
+  uint32_t version_;
+  struct Free {
+    void operator()(char* memory) const { std::free(memory); }
+  };
+  std::unique_ptr<char, Free> bytes_;
   std::map<std::string_view, std::string_view> records_;
 };
 

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "repair/filling.h"
-#include "screening/dropouts.h"
 
 namespace shmfast {
 
@@ -34,7 +33,8 @@ void fill_signal(Filler& filler, Signal& signal, uint8_t* filled, Jobs& jobs,
   filling.finish(jobs, sink);
 }
 
-void repair_signal(Filler& filler, Signal& signal, bool keep_flat, uint8_t* filled, Jobs& jobs) {
+std::vector<Dropout> repair_signal(Filler& filler, Signal& signal, bool keep_flat, uint8_t* filled,
+                                   Jobs& jobs) {
   require_same_channels(filler, signal);
   const auto dropouts =
       keep_flat ? std::vector<Dropout>() : find_dropouts(signal, filler.usual, jobs);
@@ -55,6 +55,7 @@ void repair_signal(Filler& filler, Signal& signal, bool keep_flat, uint8_t* fill
     throw;
   }
   put_back();
+  return dropouts;
 }
 
 }  // namespace shmfast

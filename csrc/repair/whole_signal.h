@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "screening/dropouts.h"
 #include "signal/filler.h"
 
 namespace shmfast {
@@ -19,6 +20,8 @@ void fill_signal(Filler& filler, Signal& signal, uint8_t* filled, Jobs& jobs,
                  const FillOptions& options = {});
 
 // The same for dropouts too, unless `keep_flat`. One that is not filled keeps its value.
-void repair_signal(Filler& filler, Signal& signal, bool keep_flat, uint8_t* filled, Jobs& jobs);
+// Returns all that it found.
+std::vector<Dropout> repair_signal(Filler& filler, Signal& signal, bool keep_flat, uint8_t* filled,
+                                   Jobs& jobs);
 
 }  // namespace shmfast

@@ -1,7 +1,8 @@
-"""The native export, which libshmfast loads. docs/embedding.md specifies it."""
+"""The native export, which libshmfast loads. docs/native-export.md specifies it."""
 
 from __future__ import annotations
 
+import base64
 import struct
 import zlib
 from collections.abc import Iterable, Mapping
@@ -11,22 +12,33 @@ import numpy as np
 
 from shmfast.base.files import PathLike, replacing
 from shmfast.engines.backends.cpu import native_sizes
+from shmfast.models.linear.model import LinearModel
+from shmfast.models.linear.solver import parts_of_q
+from shmfast.models.metadata import Metadata
 from shmfast.models.model import Model
 from shmfast.networks.architecture import Architecture, TFGFormerArchitecture
 from shmfast.networks.folding import fold
 from shmfast.networks.weights import Network
 
 MAGIC = b"\x89SHMFAST"
+LINEAR_VERSION = 3
 _SIZES_IN_VERSION_1 = 6
+_LARGEST = 128 << 20
 
 Records = Mapping[str, bytes]
 
 
-def export_native(model: Model, path: PathLike) -> None:
-    network = model.trainable()
-    records = packed(description_records(model)) + packed(weight_records(network))
+def export_native(model: Model | LinearModel, path: PathLike) -> None:
+    if isinstance(model, LinearModel):
+        records, version = packed(linear_records(model)), LINEAR_VERSION
+    else:
+        network = model.trainable()
+        records = packed(description_records(model)) + packed(weight_records(network))
+        version = format_version(network.architecture)
+    if len(records) > _LARGEST:
+        raise ValueError(f"this model takes {len(records) >> 20} MiB, and libshmfast loads 128")
     with replacing(path) as temporary:
-        temporary.write_bytes(sealed(records, format_version(network.architecture)))
+        temporary.write_bytes(sealed(records, version))
 
 
 def format_version(sizes: Architecture) -> int:
@@ -37,14 +49,8 @@ def format_version(sizes: Architecture) -> int:
 
 
 def description_records(model: Model) -> Records:
-    sizes, known, test = model.trainable().architecture, model.metadata, model.self_test
-    records = {
-        "kind": _strings([sizes.kind]),
-        "rate": _numbers("<f8", [known.rate or 0]),
-        "self_test.pattern": _numbers("<f4", test.pattern),
-        "self_test.indices": _numbers("<u4", test.indices),
-        "self_test.expected": _numbers("<f4", test.expected),
-    }
+    sizes, known = model.trainable().architecture, model.metadata
+    records = _common_records(model)
     first_version = format_version(sizes) == 1
     if not isinstance(sizes, TFGFormerArchitecture):
         return records if first_version else records | {"classes": _strings(sizes.classes)}
@@ -54,13 +60,51 @@ def description_records(model: Model) -> Records:
             "scaled; save it with shmfast.save(model, path, scaling=...)"
         )
     numbers = native_sizes(sizes)
-    names = {"channels": known.channels, "units": known.units}
-    return records | {
+    return {
+        **records,
         "sizes": _numbers("<i4", numbers[:_SIZES_IN_VERSION_1] if first_version else numbers),
         "scaling.rule": _strings([known.scaling.rule]),
         "scaling.offsets": _numbers("<f8", known.scaling.offsets or [0] * sizes.sensors),
         "scaling.scales": _numbers("<f8", known.scaling.scales or [1] * sizes.sensors),
-        **{name: _strings(values) for name, values in names.items() if values},
+        **_structure_records(known),
+    }
+
+
+def linear_records(model: LinearModel) -> Records:
+    sizes = [(own.order, own.spacing, own.longest_gap, factor) for own, factor in model.levels]
+    records = _common_records(model) | {"levels": _numbers("<i4", sizes)}
+    for n, (own, _) in enumerate(model.levels):
+        arrays = own.usual._asdict()
+        if own.order:
+            parts = parts_of_q(own.whitening, int(np.count_nonzero(own.scales)))
+            arrays |= dict(zip(("stencil", "head", "tail"), parts, strict=True))
+        records |= {f"level.{n}.{name}": _numbers("<f8", array) for name, array in arrays.items()}
+    return records | _structure_records(model.metadata)
+
+
+def _common_records(model: Model | LinearModel) -> dict[str, bytes]:
+    test = model.self_test
+    return {
+        "kind": _strings([model.kind]),
+        "rate": _numbers("<f8", [model.metadata.rate or 0]),
+        "self_test.pattern": _numbers("<f4", test.pattern),
+        "self_test.indices": _numbers("<u4", test.indices),
+        "self_test.expected": _numbers("<f4", test.expected),
+    }
+
+
+def _structure_records(known: Metadata) -> dict[str, bytes]:
+    """These need no version, since a library passes over records that it does not know."""
+    names = {"channels": known.channels, "units": known.units}
+    records = {name: _strings(values) for name, values in names.items() if values}
+    if not (spectra := known.spectra):
+        return records
+    return records | {
+        "spectra.step": _numbers("<i4", [spectra.step]),
+        "spectra.bins": _numbers("<i4", spectra.bins),
+        "spectra.scales": _numbers("<f8", spectra.scales),
+        "spectra.wander": _numbers("<f8", spectra.wander),
+        "spectra.matrices": b"".join(map(base64.b64decode, spectra.description()["matrices"])),
     }
 
 

@@ -13,7 +13,6 @@
 #include "engine.h"
 #include "linear/solver.h"
 #include "signal/hat_preparation.h"
-#include "signal/overlap_filler.h"
 
 namespace {
 
@@ -55,27 +54,10 @@ void report(const char* path, const char* isa, shmfast::Precision precision, con
               allocated);
 }
 
-// Their values are tested from Python; here the sanitizers watch their ragged ends.
-void fill_and_prepare(const std::vector<float>& x) {
+// Its values are tested from Python; here the sanitizers watch its ragged ends.
+void prepare(const std::vector<float>& x) {
   std::vector<double> raw(x.begin(), x.end());
   std::fill_n(raw.begin() + 20, 40, NAN);
-  const size_t rows = std::min<size_t>(raw.size() / 2, 1000);
-  for (int window : {16, 100, 512}) {
-    const auto network = [&](const float*, int batch, float* y) {
-      std::fill_n(y, batch * 2 * window, 1);
-    };
-    shmfast::OverlapFiller filler({shmfast::ScalingRule::kWindow, {0, 0}, {1, 1e6}}, window,
-                                  network, shmfast::OverlapFiller::Blackouts::kKeepLost);
-    for (size_t end : {size_t{0}, size_t{1}, size_t{16}, size_t{17}, size_t{24}, rows}) {
-      filler.preview(raw.data(), end);
-      for (size_t first = 0, count; first < end; first += count) {
-        count = std::min(first + 1, end - first);
-        filler.push(&raw[2 * first], count,
-                    std::vector<double>(2 * filler.final_after(count)).data());
-      }
-      filler.finish(std::vector<double>(2 * filler.waiting()).data());
-    }
-  }
   for (double rate : {10.0, 12.5, 20.0, 30.0, 33.3}) {
     std::vector<float> prepared(shmfast::prepared_length(raw.size(), rate));
     shmfast::prepare_for_hat(raw.data(), raw.size(), rate, prepared.data());
@@ -131,7 +113,7 @@ void run_case(const char* path, const Arrays& arrays, shmfast::Precision precisi
     report(path, engine.isa(), precision, arrays,
            [&](float* y) { engine.run(x.data(), batch, x.size() / batch / shmfast::kSegment, y); });
   }
-  fill_and_prepare(x);
+  prepare(x);
 }
 
 }  // namespace

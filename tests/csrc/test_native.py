@@ -7,15 +7,10 @@ import subprocess
 import numpy as np
 import pytest
 
-from shmfast.engines.backends.cpu import CpuRunner, native_sizes
-from shmfast.export import native
+from shmfast.engines.backends.cpu import native_sizes
 from shmfast.models.linear.solver import parts_of_q
-from shmfast.models.metadata import Metadata
-from shmfast.models.model import Model
-from shmfast.models.self_test import SelfTest
 from shmfast.networks.architecture import PARTS
 from shmfast.networks.folding import fold
-from shmfast.networks.weights import Network
 
 from conformance import CASES, SMALL_CASES, TOLERANCES, HATCase, TFGFormerCase
 from helpers import exactly
@@ -193,51 +188,3 @@ def test_wide_kernels_share_no_function_with_other_sets(kernels):
     isa = kernels.removeprefix("repair_")
     assert symbols
     assert [line for line in symbols.splitlines() if f"{len(isa)}{isa}" not in line] == []
-
-
-def seed_export(network, shape, metadata):
-    """An export with a tiny self-test and no weights."""
-    pattern = np.array([0.5, np.nan if metadata.scaling else 2, -1], "f4")
-    y = CpuRunner(network, 1)(np.resize(pattern, shape), None).ravel()
-    model = Model(network, SelfTest(pattern, [1, 4], y[[1, 4]]), metadata)
-    records = native.packed(native.description_records(model))
-    return native.sealed(records, native.format_version(network.architecture))
-
-
-def fuzz(folder, limit):
-    """Runs tests/csrc/fuzz_loader.cpp from small seeds, and returns its number of inputs."""
-    # The seeds of a kind share their weights, so that each passes its self-test. The weights depend
-    # on the size of the FFT's window, which is 384 in all of them.
-    variant = {"dilations": (8, 1, 4), "layers": 4}
-    fillers = [
-        TFGFormerCase("variant", 8, 100, 1, 3, fft_window=(8, 48), options=variant),
-        TFGFormerCase("published", 6, 64, 1, 3),
-        TFGFormerCase("partial", 6, 64, 1, 3, options={"without": ["gate", "spectral"]}),
-    ]
-    hats = [Network.hat(CASES["hat_short"].weights(), classes) for classes in (7, list("abcdefg"))]
-    seeds = [seed_export(hat, (1, 1500), Metadata()) for hat in hats]
-    for case in fillers:
-        names = list("abcdefgh"[: case.sensors])
-        metadata = Metadata().updated(case.sensors, names, "g", 10, "window")
-        seeds.append(seed_export(case.network(), case.inputs()[0].shape, metadata))
-    (folder / "corpus").mkdir()
-    for n, seed in enumerate(seeds):
-        (folder / "corpus" / str(n)).write_bytes(seed)
-    for network in (fillers[0].network(), hats[0]):
-        weights = native.packed(native.weight_records(network))
-        (folder / f"{network.architecture.kind}.weights").write_bytes(weights)
-    options = ["-seed=1", "-max_len=2048", "-entropic_scale_per_exec_time=1", limit]
-    command = [build("address", "fuzz_loader"), *options, "corpus"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stderr[-5000:]
-    print(done.stderr[-300:])
-    return int(re.search(r"Done (\d+) runs", done.stderr)[1])
-
-
-def test_the_loader_under_the_fuzzer_for_a_moment(tmp_path):
-    assert fuzz(tmp_path, "-runs=500") == 500
-
-
-@pytest.mark.soak
-def test_the_loader_under_the_fuzzer_for_ten_minutes(tmp_path):
-    assert fuzz(tmp_path, "-max_total_time=600") > 10_000

@@ -6,7 +6,8 @@ from argparse import ArgumentParser, Namespace
 
 from shmfast.cli import options
 from shmfast.engines.backends import PRECISIONS, check_weights
-from shmfast.models.model_file import read_model
+from shmfast.models.model import Model
+from shmfast.models.model_file import read_any_model, read_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--format",
         required=True,
         choices=["onnx", "tensorrt", "native"],
-        help="native is for the C library",
+        help="native is for the C library, and the only one for a linear model",
     )
     parser.add_argument("--precision", choices=PRECISIONS["tensorrt"], help="default: float32")
     engine = parser.add_argument_group("TensorRT")
@@ -32,18 +33,25 @@ def run(args: Namespace) -> None:
     from shmfast.export.native import export_native
 
     options.check_output(args.output, [args.model])
-    model, for_engine = read_model(args.model), (args.target, args.batch, args.segments)
-    check_weights(model)
-    if args.format == "tensorrt":
-        platform = export_tensorrt(model, args.output, args.precision, *for_engine)
-        print(f"wrote {args.output}, for {platform}")
-        return
-    if for_engine != (None, None, None):
+    for_engine = args.target, args.batch, args.segments
+    if args.format != "tensorrt" and for_engine != (None, None, None):
         raise ValueError("--target, --batch and --segments are for TensorRT; others take any size")
+    if args.format == "native":
+        if args.precision not in (None, "float32"):
+            raise ValueError(
+                f"a native export holds float32, not {args.precision}; "
+                "a program chooses its precision when it loads the file"
+            )
+        stored = read_any_model(args.model)
+        if isinstance(stored, Model):
+            check_weights(stored)
+        export_native(stored, args.output)
+        print(f"wrote {args.output}")
+        return
+    check_weights(model := read_model(args.model))
     if args.format == "onnx":
         export_onnx(model, args.output, args.precision)
-    elif args.precision in (None, "float32"):
-        export_native(model, args.output)
+        print(f"wrote {args.output}")
     else:
-        raise ValueError(f"libshmfast runs float32, not {args.precision}")
-    print(f"wrote {args.output}")
+        platform = export_tensorrt(model, args.output, args.precision, *for_engine)
+        print(f"wrote {args.output}, for {platform}")

@@ -64,13 +64,20 @@ std::shared_ptr<LinearLevel> linear_level(Numbers offsets, Numbers scales, Numbe
 
 using Levels = std::vector<std::shared_ptr<LinearLevel>>;
 
-std::shared_ptr<Filler> filler(const Levels& levels, double longest_gap,
-                               const std::optional<py::array>& known, const Runtime& runtime) {
+std::shared_ptr<Filler> filler(
+    const Levels& levels, double longest_gap, const std::optional<py::array>& known,
+    const Runtime& runtime,
+    const std::vector<std::tuple<int, size_t, size_t, double>>& known_jumps) {
   if (!known) return linear_filler(as_const(levels), longest_gap);
   const Signal signal = signal_of(*known);
+  std::vector<Jump> jumps;
+  for (const auto& [channel, before, after, size] : known_jumps) {
+    require(channel >= 0 && channel < signal.channels() && before < after);
+    jumps.push_back({channel, before, after, size});
+  }
   std::shared_ptr<Filler> made;
   run_released(runtime, [&](Jobs& jobs) {
-    made = linear_filler(as_const(levels), longest_gap, signal, jobs);
+    made = linear_filler(as_const(levels), longest_gap, signal, jumps, jobs);
   });
   return made;
 }
@@ -106,7 +113,8 @@ void bind_linear(py::module_& module) {
       .def("refilled", refilled);
   py::class_<LinearLevel, std::shared_ptr<LinearLevel>>(module, "LinearLevel")
       .def(py::init(&linear_level));
-  module.def("linear_filler", filler);
+  module.def("linear_filler", filler, "levels"_a, "longest_gap"_a, "known"_a, "runtime"_a,
+             "jumps"_a = py::tuple());
   module.def("longest_blackout", [](const Levels& all) { return longest_blackout(as_const(all)); });
   module.def("balanced_means", means);
 }

@@ -111,8 +111,8 @@ Knots Baseline::knots() && {
   return {std::move(bases_), first_, spacing_};
 }
 
-Knots fit_baseline(const Signal& signal, std::vector<double> offsets, int spacing,
-                   const double* scales, Jobs& jobs) {
+Knots fit_baseline(const Signal& signal, const std::vector<Jump>& jumps,
+                   std::vector<double> offsets, int spacing, const double* scales, Jobs& jobs) {
   const int channels = signal.channels();
   const size_t step =
       blocks_in(std::max<size_t>(2 * kBlockValues / channels, 256), spacing) * spacing;
@@ -126,6 +126,7 @@ Knots fit_baseline(const Signal& signal, std::vector<double> offsets, int spacin
       RowQueue& rows = memory[thread];
       rows.clear();
       signal.read(first, count, rows.extend(count));
+      take_out_jumps(jumps, first, count, channels, rows[0]);
       if (scales) remove_spikes(rows[0], count, channels, scales);
       sums[piece] = baseline.sums(rows.rows());
     });

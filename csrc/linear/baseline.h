@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/jobs.h"
+#include "screening/jumps.h"
 #include "signal/signal.h"
 
 namespace shmfast {
@@ -63,8 +64,9 @@ class Baseline {
   size_t first_ = 0;
 };
 
-// Of a whole signal. With `scales`, the size of each channel's vibration, it passes over spikes.
-Knots fit_baseline(const Signal& signal, std::vector<double> offsets, int spacing,
-                   const double* scales, Jobs& jobs);
+// Of a whole signal, less its jumps. With `scales`, the size of each channel's vibration, it passes
+// over spikes.
+Knots fit_baseline(const Signal& signal, const std::vector<Jump>& jumps,
+                   std::vector<double> offsets, int spacing, const double* scales, Jobs& jobs);
 
 }  // namespace shmfast

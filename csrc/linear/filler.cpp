@@ -11,7 +11,8 @@ namespace shmfast {
 namespace {
 
 std::shared_ptr<Filler> from_level(const LinearModel& model, size_t n, double longest_gap,
-                                   const Signal* known, Jobs& jobs) {
+                                   const Signal* known, const std::vector<Jump>& jumps,
+                                   Jobs& jobs) {
   const bool is_last = n + 1 == model.size();
   if (n >= model.size() || (model[n]->factor == 1) != is_last || !(longest_gap >= 0) ||
       model[n]->channels() != (known ? known->channels() : model[0]->channels())) {
@@ -20,28 +21,29 @@ std::shared_ptr<Filler> from_level(const LinearModel& model, size_t n, double lo
   const LinearLevel& level = *model[n];
   std::shared_ptr<const Knots> knots;
   if (known) {
-    knots = std::make_shared<Knots>(
-        fit_baseline(*known, level.usual.offsets, level.spacing, level.usual.scales.data(), jobs));
+    knots = std::make_shared<Knots>(fit_baseline(*known, jumps, level.usual.offsets, level.spacing,
+                                                 level.usual.scales.data(), jobs));
   }
   const auto fine = std::make_shared<LevelFiller>(model[n], longest_gap, knots);
   if (is_last) return fine;
-  const auto means = known ? block_means(*known, level.factor, jobs) : std::vector<double>();
+  const auto means = known ? block_means(*known, level.factor, jobs, jumps) : std::vector<double>();
   const Signal coarse(Rows{means.data(), means.size() / level.channels(), level.channels()});
   const double in_means = std::ceil(longest_gap / level.factor) + 2;
   return std::make_shared<SlowFiller>(
-      fine, from_level(model, n + 1, in_means, known ? &coarse : nullptr, jobs), level.factor);
+      fine, from_level(model, n + 1, in_means, known ? &coarse : nullptr, {}, jobs), level.factor);
 }
 
 }  // namespace
 
 std::shared_ptr<Filler> linear_filler(const LinearModel& model, double longest_gap) {
   Jobs alone;
-  return from_level(model, 0, longest_gap, nullptr, alone);
+  return from_level(model, 0, longest_gap, nullptr, {}, alone);
 }
 
 std::shared_ptr<Filler> linear_filler(const LinearModel& model, double longest_gap,
-                                      const Signal& known, Jobs& jobs) {
-  return from_level(model, 0, longest_gap, &known, jobs);
+                                      const Signal& known, const std::vector<Jump>& jumps,
+                                      Jobs& jobs) {
+  return from_level(model, 0, longest_gap, &known, jumps, jobs);
 }
 
 double longest_blackout(const LinearModel& model) {

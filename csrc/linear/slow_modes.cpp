@@ -6,7 +6,8 @@
 
 namespace shmfast {
 
-std::vector<double> block_means(const Signal& signal, int factor, Jobs& jobs) {
+std::vector<double> block_means(const Signal& signal, int factor, Jobs& jobs,
+                                const std::vector<Jump>& jumps) {
   const int channels = signal.channels();
   const size_t blocks = blocks_in(signal.rows(), factor),
                step = 1 + kBlockValues / channels / factor;
@@ -14,9 +15,12 @@ std::vector<double> block_means(const Signal& signal, int factor, Jobs& jobs) {
   std::vector<double> means(blocks * channels);
   jobs.for_each(blocks_in(blocks, step), [&](size_t job, int) {
     std::vector<double> rows(factor * channels), sums(5 * channels), origins(channels);
+    JumpOffsets offsets(channels);
+    for (const Jump& jump : jumps) offsets.add(jump);
     for (size_t block = job * step; block < std::min(blocks, (job + 1) * step); ++block) {
       const size_t count = std::min<size_t>(factor, signal.rows() - block * factor);
       signal.read(block * factor, count, rows.data());
+      offsets.shift(block * factor, count, -1, rows.data());
       kernels.moments(rows.data(), count, channels, origins.data(), sums.data());
       for (int c = 0; c < channels; ++c) {
         const double measured = sums[c], off = sums[channels + c] - measured * (factor - 1) / 2;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/jobs.h"
+#include "screening/jumps.h"
 #include "signal/signal.h"
 
 namespace shmfast {
@@ -13,8 +14,9 @@ namespace shmfast {
 constexpr size_t kMeansBeside = 3;
 
 // (blocks, channels): of the measured samples, or NaN where those do not stand for the block's
-// middle.
-std::vector<double> block_means(const Signal& signal, int factor, Jobs& jobs);
+// middle. The jumps are taken out first.
+std::vector<double> block_means(const Signal& signal, int factor, Jobs& jobs,
+                                const std::vector<Jump>& jumps = {});
 
 // (blocks, channels): whether over half of a block is lost in one piece, from one of its ends. The
 // last row stands for those that the last block lacks.

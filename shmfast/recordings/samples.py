@@ -45,13 +45,6 @@ def interpolated(data: Samples) -> Doubles:
     return result
 
 
-def in_blocks(data: Samples, length: int) -> Doubles:
-    """A (blocks, length, channels) copy, completed with lost samples."""
-    blocks = np.full((-(-len(data) // length) * length, data.shape[1]), np.nan)
-    blocks[: len(data)] = data
-    return blocks.reshape(-1, length, data.shape[1])
-
-
 def chunks(data: npt.NDArray[Any], multiple: int = 1) -> list[slice]:
     """Rows in pieces of bounded size, each but the last a whole number of `multiple` long."""
     step = max(1, BLOCK_VALUES // (data.shape[1] * multiple)) * multiple

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shmfast.base.threads import one_blas_thread
 from shmfast.extensions import _native
 from shmfast.models.linear.source import Source
 from shmfast.models.linear.survey import Moments
 from shmfast.models.repair_model import NativeLevel
-from shmfast.recordings.jumps import Jump, without_jumps
+from shmfast.recordings.jumps import Jump
 from shmfast.recordings.samples import Mask, Samples
 from shmfast.repairing.blocks import fill_in_place, filled_copy
 
@@ -45,11 +46,13 @@ def fitted_on(data: Samples, rate: float | None, longest_gap: float | None) -> M
     def fill(samples: Samples) -> Mask:
         if is_idle:
             return np.zeros(samples.shape, bool)
-        filler = filler_of(levels, limit, without_jumps(samples)[0] if jumps else samples).native
+        # A loud event's samples differ a little from those that it was fitted on.
+        filler = filler_of(levels, limit, samples, Source.of(samples).jumps if jumps else ()).native
         return fill_in_place(
             _native.WithoutJumps(filler) if jumps else filler, samples, (), unknown
         )
 
+    @one_blas_thread()
     def trial(part: Samples, rows: slice) -> Samples:
         return filled_copy(filler_of(fit.levels(without=rows), limit, part).native, part)[0]
 

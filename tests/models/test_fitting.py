@@ -12,8 +12,7 @@ from shmfast.models.linear.products import lagged_products
 from shmfast.models.linear.source import Source
 from shmfast.models.linear.survey import Gaps, Moments
 from shmfast.recordings import loss_patterns
-from shmfast.recordings.jumps import without_jumps
-from shmfast.recordings.samples import in_blocks, interpolated, mean, run_lengths, runs
+from shmfast.recordings.samples import interpolated, mean, run_lengths, runs
 
 from helpers import run_python
 from signals import PALISADEN, SPREAD, miss, without
@@ -29,6 +28,11 @@ def ragged(rng):
     for start, length in rng.integers([len(data), 60], size=(rng.integers(6), 2)):
         data[start : start + length, rng.choice([0, rng.integers(data.shape[1])]) :] = np.nan
     return data.astype(rng.choice([np.float32, np.float64]))
+
+
+def in_blocks(data, length):
+    rest = np.full((-len(data) % length, data.shape[1]), np.nan)
+    return np.vstack([data, rest]).reshape(-1, length, data.shape[1])
 
 
 @settings(max_examples=40)
@@ -156,8 +160,8 @@ def test_dead_channels_alone_need_no_fit():
 
 def test_a_source_reads_any_rows_without_their_jumps():
     data = PALISADEN[:3000] + 500 * SPREAD * (np.arange(3000)[:, None] > [700, 2000] * 3)
-    columns, level = [2, 0, 1, 5, 4, 3], without_jumps(data)[0]
-    source = Source.of(data, columns)
+    source = Source.of(data, columns := [2, 0, 1, 5, 4, 3])
+    level = _native.take_out_jumps(data, source.jumps)
     assert len(source.jumps) == 6
     for start, stop in [(0, 500), (600, 800), (1000, 9000)]:
         assert np.array_equal(source.rows(start, stop), level[start:stop, columns])

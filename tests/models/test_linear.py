@@ -284,10 +284,12 @@ def test_blas_gets_its_threads_back_when_the_last_caller_leaves():
 
 
 @pytest.mark.slow
-def test_memory_beyond_the_recording_and_its_result_is_flat():
+@pytest.mark.parametrize("jump", [0, 1000])
+def test_memory_beyond_the_recording_and_its_result_is_flat(jump):
     beyond = []
     for copies in (7, 70):
         truth = np.tile(PALISADEN.astype(np.float32), (copies, 1))
+        truth[5000:, 2] += jump * SPREAD[2]
         recording = Recording(without(truth, np.random.default_rng(0).random(truth.shape) < 0.02))
         tracemalloc.start()
         fixed = repair(recording)

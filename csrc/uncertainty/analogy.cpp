@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kTurns = 4;
 // A linear model's expectation is taken over about this many values, within these numbers of rows.
-constexpr size_t kExpectedValues = 1 << 12, kFewestExpectedRows = 64, kMostExpectedRows = 512;
+constexpr size_t kExpectedValues = 1 << 11, kFewestExpectedRows = 64, kMostExpectedRows = 512;
 // Beside a channel's own drift, this share of its power counts as a level that may have moved.
 constexpr double kUnsteadyShare = 0.01;
 // Since a model was trained, a level has strayed by at least this many times its usual drift.
@@ -26,7 +26,8 @@ std::vector<double> powers_of(std::vector<double> rows, int channels) {
 // The mean square error that the model expects of each channel's `lost` samples. A network expects
 // what its spectra leave unexplained, or if it has none, the size of its fills.
 std::vector<double> expected_errors(const TrialMethod& method, const std::vector<uint8_t>& lost,
-                                    std::vector<double> fills, int channels) {
+                                    std::vector<double> fills, int channels,
+                                    const Factors& shared) {
   const size_t width = channels, rows = lost.size() / width;
   std::vector<RunningMean> means(width);
   if (method.model.levels.empty()) {
@@ -46,11 +47,12 @@ std::vector<double> expected_errors(const TrialMethod& method, const std::vector
     std::copy_n(&lost[first * width], count * width, states);
   });
   Jobs alone;
-  std::vector<double> sums = posterior.variances(alone, [](size_t, Rows part, double* totals) {
+  const auto sum = [](size_t, Rows part, double* totals) {
     for (size_t row = 0; row < part.count; ++row) {
       for (int c = 0; c < part.channels; ++c) totals[c] += part[row][c];
     }
-  });
+  };
+  std::vector<double> sums = posterior.variances(alone, sum, shared);
   const std::vector<double> scales = method.model.scales();
   for (size_t c = 0; c < width; ++c) {
     size_t count = 0;
@@ -86,8 +88,9 @@ std::vector<int> live_channels(Rows rows) {
   return live;
 }
 
+// `place`, from 0 up to 1, picks among the live channels.
 Turn take_turn(const Fills& fills, const LossSurvey& survey, const TrialMethod& method,
-               size_t first, size_t index) {
+               size_t first, double place, const Factors& shared) {
   const int width = survey.channels;
   const size_t length = survey.trial_rows(), size = length * width;
   std::vector<double> rows(size), repaired(size);
@@ -99,12 +102,12 @@ Turn take_turn(const Fills& fills, const LossSurvey& survey, const TrialMethod& 
   const double loudness = survey.loudness.mean(first, length);
   const double unit = is_linear || method.unexplained ? 1 : loudness;
 
-  Turn turn{expected_errors(method, lost, repaired, width), powers_of(repaired, width)};
+  Turn turn{expected_errors(method, lost, repaired, width, shared), powers_of(repaired, width)};
   for (int c = 0; c < width; ++c) turn.expected[c] /= unit, turn.powers[c] /= loudness;
   const std::vector<int> live = live_channels({rows.data(), length, width});
   if (live.empty()) return turn;
 
-  const int hidden = turn.hidden = live[index * live.size() / kTurns];
+  const int hidden = turn.hidden = live[size_t(place * live.size())];
   std::vector<double> missed(length), guess(length);
   for (size_t row = 0; row < length; ++row) {
     missed[row] = std::exchange(rows[row * width + hidden], kLost);
@@ -124,7 +127,7 @@ Turn take_turn(const Fills& fills, const LossSurvey& survey, const TrialMethod& 
     }
   }
   const double error = errors.value() / loudness;
-  turn.ratio = error * unit / expected_errors(method, lost, rows, width)[hidden];
+  turn.ratio = error * unit / expected_errors(method, lost, rows, width, shared)[hidden];
   turn.shift = shifts.value(), turn.power = powers_of(guess, 1)[0] / loudness + error;
   return turn;
 }
@@ -142,11 +145,14 @@ std::vector<TriedSizes> sizes_by_analogy(const Fills& fills, const LossSurvey& s
     chances[n] = wanted * measured + 1e-9;
   }
   RandomNumbers random(2);
-  std::vector<size_t> stretches(kTurns);
+  const size_t count = std::min(kTurns, survey.rows / survey.trial_rows() + 1);
+  std::vector<size_t> stretches(count);
   for (size_t& stretch : stretches) chances[stretch = random.choice(chances)] *= kAgain;
-  std::vector<Turn> turns(kTurns);
-  for_each_trial(kTurns, method, jobs, [&](size_t n) {
-    turns[n] = take_turn(fills, survey, method, survey.trial_start(stretches[n]), n);
+  std::vector<Turn> turns(count);
+  const Factors shared;
+  for_each_trial(count, method, jobs, [&](size_t n) {
+    turns[n] = take_turn(fills, survey, method, survey.trial_start(stretches[n]), (n + 0.5) / count,
+                         shared);
   });
 
   const auto drift = [&](int c) {

@@ -46,7 +46,8 @@ class Misses {
       for (size_t c = 0; c < size; ++c) {
         const size_t i = row * width + columns_[c];
         const double step = (rows[i] - rows[i - width]) / scales_[columns_[c]];
-        std::isnan(step) ? void(states[i] = kUnwanted) : void(steps[row * size + c] = step);
+        if (std::isnan(step)) states[i] = kUnwanted;
+        steps[row * size + c] = std::isnan(step) ? 0 : step;
       }
     }
     std::vector<int> tried;

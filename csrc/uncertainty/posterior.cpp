@@ -138,7 +138,8 @@ void Posterior::visit_piece(size_t first, const std::vector<double>& quick, Fact
   visit(first, {variances.data(), piece.count, int(width_)}, totals);
 }
 
-std::vector<double> Posterior::variances(Jobs& jobs, const Visit& visit) const {
+std::vector<double> Posterior::variances(Jobs& jobs, const Visit& visit,
+                                         const Factors& shared) const {
   std::vector<double> totals(width_), quick;
   if (means_) {
     quick = quick_variances();
@@ -160,7 +161,7 @@ std::vector<double> Posterior::variances(Jobs& jobs, const Visit& visit) const {
     });
   }
   std::vector<double> pieces(blocks_in(rows_, step_) * width_);
-  std::vector<Factors> recent(jobs.threads());
+  std::vector<Factors> recent(jobs.threads(), shared);
   jobs.for_each(pieces.size() / width_, [&](size_t n, int thread) {
     visit_piece(n * step_, quick, recent[thread], visit, &pieces[n * width_]);
   });

@@ -28,7 +28,7 @@ class Posterior {
 
   // Visits parts that add up to the wanted samples' variances, and are 0 at all others. No two
   // threads visit one row at once. Returns the totals, which do not depend on the threads.
-  std::vector<double> variances(Jobs&, const Visit&) const;
+  std::vector<double> variances(Jobs&, const Visit&, const Factors& shared = {}) const;
 
   // A signal that is 0 where measured, and at the wanted samples moves as the errors do.
   class Draw {

@@ -31,7 +31,8 @@ class RandomNumbers {
 
   // Marsaglia's polar method, which gives two at a time.
   double normal() {
-    if ((has_spare_ = !has_spare_) == false) return spare_;
+    has_spare_ = !has_spare_;
+    if (!has_spare_) return spare_;
     double x, y, square;
     do {
       x = 2 * uniform() - 1, y = 2 * uniform() - 1, square = x * x + y * y;

@@ -52,6 +52,7 @@ class Blocks {
 struct Predictor {
   explicit Predictor(const Fills& fills);
 
+  const UncertaintyKernels& kernels = chosen_isa().repair->uncertainty;
   std::vector<double> weights[kPredictorLags], origins, usual;
 };
 
@@ -59,9 +60,7 @@ struct Predictor {
 class BlockMeter {
  public:
   BlockMeter(const Predictor& predictor, int channels)
-      : kernels_(chosen_isa().repair->uncertainty),
-        channels_(channels),
-        memory_(6 * (channels + kChannelSlack)) {
+      : kernels_(predictor.kernels), channels_(channels), memory_(6 * (channels + kChannelSlack)) {
     std::array<double*, 6> parts;
     for (int n = 0; n < 6; ++n) parts[n] = &memory_[n * (channels + kChannelSlack)];
     sums = {{},      predictor.origins.data(), parts[0], parts[1], parts[2], parts[3], parts[4],

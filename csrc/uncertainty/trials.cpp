@@ -12,7 +12,9 @@ namespace {
 // Where little is lost, patterns are laid over each other until they hide the first share of a
 // trial, or up to the second if channels still wait for their turn.
 constexpr double kHiddenShare = 0.02, kMostHidden = 0.08;
-constexpr size_t kOverlays = 24, kShifts = 8;
+constexpr size_t kOverlays = 24;
+// So many places are tried for each, to keep it this many rows clear of other loss.
+constexpr size_t kShifts = 8, kClear = 16;
 // Longer runs are gaps, and shorter ones are scattered loss.
 constexpr size_t kScattered = 16;
 // The scattered samples of a channel that a trial needs, however many its rows have already lost.
@@ -135,8 +137,12 @@ Hidden thinned(const std::vector<uint8_t>& pattern, const std::vector<uint8_t>& 
 }
 
 size_t overlap(const uint8_t* a, const uint8_t* b, size_t count) {
-  uint32_t sum = 0;
-  for (size_t i = 0; i < count; ++i) sum += a[i] & b[i];
+  size_t sum = 0;
+  for (size_t top = 0; top < count; top += 240) {
+    uint8_t part = 0;  // bytes vectorise best
+    for (size_t i = top, stop = std::min(top + 240, count); i < stop; ++i) part += a[i] & b[i];
+    sum += part;
+  }
   return sum;
 }
 
@@ -153,10 +159,14 @@ std::vector<uint8_t> pattern_of(const Fills& fills, const LossSurvey& survey, si
     fills.read_fill_states(survey.trial_start(origin), length, states.data());
     std::pair<size_t, size_t> best{SIZE_MAX, 0};  // the overlap, and the values that wrap round
     for (size_t n = 0; n < kShifts && best.first; ++n) {
-      const size_t shift = random.bits() % length * width, rest = size - shift;
-      best = std::min(best, {overlap(states.data(), taken.data() + shift, rest) +
-                                 overlap(states.data() + rest, taken.data(), shift),
-                             shift});
+      const size_t row = random.bits() % length;
+      size_t met = 0;
+      for (size_t near : {row, row + kClear, row + (length - 1) * kClear}) {
+        const size_t shift = near % length * width, rest = size - shift;
+        met += overlap(states.data(), taken.data() + shift, rest) +
+               overlap(states.data() + rest, taken.data(), shift);
+      }
+      best = std::min(best, {met, row * width});
     }
     std::rotate(states.begin(), states.end() - best.second, states.end());
     const auto add = [](uint8_t state, uint8_t mark) { return mark | (state & kWanted); };
@@ -198,8 +208,11 @@ std::vector<Score> run_trial(const Fills& fills, const LossSurvey& survey,
   std::vector<Score> scores(width);
   if (truths.empty()) return scores;
 
-  Signal trial(Rows{rows.data(), length, int(width)});
-  method.fill(trial, first);
+  // A blackout that the stretch cuts off has no bearing, and is slow to solve.
+  const size_t start = (std::find(lost.begin(), lost.end(), 0) - lost.begin()) / width;
+  const size_t stop = length - (std::find(lost.rbegin(), lost.rend(), 0) - lost.rbegin()) / width;
+  Signal trial(Rows{&rows[start * width], stop - start, int(width)});
+  method.fill(trial, first + start);
   for (const auto& [i, truth] : truths) {
     if (std::isnan(rows[i])) continue;
     const double weight = hidden.weights[hidden.marks[i]];

@@ -1,6 +1,7 @@
 """The expected error, sigma and draws."""
 
 import pickle
+import tracemalloc
 from unittest import mock
 
 import numpy as np
@@ -206,6 +207,33 @@ def test_sigma_costs_nothing_until_it_is_asked_for():
     part = fixed.rows(slice(50, 150)).select(["5", "1"])
     assert np.array_equal(part.sigma, fixed.sigma[50:150, [4, 0]])
     assert np.array_equal(repair(fixed, max_gap=0).sigma[:200, :2], fixed.sigma[:200, :2])
+
+
+def test_dropouts_a_liar_a_draw_and_sigma_need_no_array_of_the_recordings_size(models):
+    data = np.tile(TRUTH, (25, 1)).astype(np.float32)
+    data[:, 2] *= -1
+    data[5000:5100, 1], data[9000:20_000], data[::50, 2] = 0, -9999, np.nan
+    recording = Recording(data)
+    tracemalloc.start()
+    fixed = repair(recording, models["linear"], fill="draw")
+    results = fixed.data.nbytes + fixed.filled.nbytes + fixed.sigma.nbytes
+    beyond = tracemalloc.get_traced_memory()[1] - results
+    tracemalloc.stop()
+    assert beyond < data.size / 2
+    assert fixed.distrusted
+    assert fixed.dropouts["2"] == 11_100
+    assert np.array_equal(fixed.data[9000:20_000], data[9000:20_000], equal_nan=True)
+    assert np.array_equal(np.isnan(fixed.sigma).all(axis=1).nonzero()[0], np.arange(9000, 20_000))
+    assert np.array_equal(fixed.sigma > 0, fixed.filled)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.longdouble])
+def test_a_float_type_that_the_native_code_lacks(dtype):
+    truth = (TRUTH[:600] / SPREAD).astype(dtype) / 3
+    fixed = repair(Recording(without(truth, lost := mixed_loss(truth.shape))), fill="draw")
+    assert fixed.data.dtype == fixed.sigma.dtype == dtype
+    assert np.array_equal(fixed.data[~lost], truth[~lost])
+    assert np.array_equal(np.isfinite(fixed.data) & (fixed.sigma > 0), lost)
 
 
 def test_a_draw_is_seeded_and_leaves_the_measurements(any_model):

@@ -2,13 +2,14 @@
 
 python -m benchmarks.repair accuracy
 python -m benchmarks.repair speed
+python -m benchmarks.repair delay
 """
 
 from __future__ import annotations
 
 import argparse
-import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,11 +19,11 @@ from scipy import signal
 import shmfast
 from benchmarks.results import save_result
 from benchmarks.structures import earthquake, fatigue_damage, modal_damping, modes
-from shmfast import Recording, fit_linear, repair
+from shmfast import Recording, Stream, fit_linear, repair
 from shmfast.base.timing import timed
 from shmfast.models.repair_model import RepairModel
 from shmfast.recordings import loss_patterns
-from shmfast.recordings.samples import Doubles, Mask, interpolated
+from shmfast.recordings.samples import Doubles, Mask, Samples, interpolated
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 RATE, HOUR, CHANNELS = 20.0, 72_000, 38
@@ -157,38 +158,91 @@ def speed() -> list[str]:
         "packets of 0.5 s": loss_patterns.blackouts(rng, shape, 10, 100),
     }
     lines = [
-        f"An hour of {CHANNELS} simulated channels at 20 Hz. A fit takes {fitting:.2f} s.",
+        f"An hour of {CHANNELS} simulated channels at 20 Hz, in seconds; each is the fastest of 3.",
+        f"A fit takes {fitting:.2f} s. All but the first column use that model.",
+        "The streams get one second of rows at a time.",
         "",
-        "| 10% lost | no model | linear model | then `sigma` |",
-        "| --- | ---: | ---: | ---: |",
+        "| 10% lost | no model | model | then `sigma` | a draw | `Stream` | with `delay=2` |",
+        "| --- | ---: | ---: | ---: | ---: | ---: | ---: |",
     ]
     for name, lost in losses.items():
         damaged = Recording(np.where(lost, np.nan, truth).astype(np.float32), RATE)
-        (_, alone), (fixed, stored) = timed(repair, damaged), timed(repair, damaged, model)
-        _, sigma = timed(getattr, fixed, "sigma")
-        lines.append(f"| {name} | {alone:.2f} s | {stored:.2f} s | {sigma:.2f} s |")
+        seconds = [
+            fastest(repair, damaged),
+            fastest(repair, damaged, model),
+            min(timed(getattr, repair(damaged, model), "sigma")[1] for _ in range(3)),
+            fastest(repair, damaged, model, None, "draw"),
+            *(fastest(streamed, Stream(model, delay=d), damaged.data) for d in (None, 2)),
+        ]
+        lines.append(f"| {name} | {' | '.join(f'{s:.3f}' for s in seconds)} |")
 
-    tracemalloc.start()
-    fixed = repair(damaged, model)
-    beyond = tracemalloc.get_traced_memory()[1] - fixed.data.nbytes - fixed.data.size
-    tracemalloc.stop()
     example = shmfast.read(EXAMPLES / "palisaden_damaged.npy", rate=RATE)
-    _, seconds = timed(repair, example, shmfast.load(EXAMPLES / "palisaden.safetensors"))
-    return [
-        *lines,
+    network = fastest(repair, example, shmfast.load(EXAMPLES / "palisaden.safetensors"))
+    return [*lines, "", f"The network in examples/ repairs its 18 minutes in {network:.2f} s."]
+
+
+def fastest(function: Callable[..., object], *arguments: object) -> float:
+    return min(timed(function, *arguments)[1] for _ in range(3))
+
+
+def streamed(stream: Stream, data: Samples) -> Samples:
+    blocks = [stream.push(data[top : top + int(RATE)]) for top in range(0, len(data), int(RATE))]
+    return np.concatenate([block.data for block in [*blocks, stream.finish()]])
+
+
+def delay() -> list[str]:
+    rng, (earlier, truth) = (
+        np.random.default_rng(0),
+        np.split(np.load(EXAMPLES / "palisaden_truth.npy"), 2),
+    )
+    models = {
+        "linear": fit_linear(Recording(earlier, RATE)),
+        "TFGFormer": shmfast.load(EXAMPLES / "palisaden.safetensors"),
+    }
+    losses = {
+        "30% at random": loss_patterns.scattered(rng, truth.shape, 0.3),
+        "gaps of 5 s": loss_patterns.gaps(rng, truth.shape, 100, 1000),
+        "a dead sensor": np.tile(np.arange(6) == 1, (len(truth), 1)),
+        "blackouts of 0.5 s": loss_patterns.blackouts(rng, truth.shape, 10, 100),
+    }
+    delays = (0, 0.5, 1, 2, 5, 20)
+    lines = [
+        "The second half of the Palisaden excerpt in examples/, at 20 Hz. The linear model is fitted",
+        "on the first half. A stream's error is given as a multiple of that of `repair`, which a",
+        "stream with no `delay` equals. Its own is the most that it then holds back.",
         "",
-        f"With a model, the last takes {beyond / 1e6:.0f} MB beyond the recording and the result.",
-        f"The network in examples/ repairs its 18 minutes in {seconds:.2f} s.",
+        f"| model | loss | `repair` | {' | '.join(f'{d} s' for d in delays)} | its own delay |",
+        "| --- | --- |" + " ---: |" * (len(delays) + 2),
     ]
+    for (name, model), (loss, lost) in product(models.items(), losses.items()):
+        damaged = np.where(lost, np.nan, truth)
+        # Without a wait, a network would run once for each row.
+        fills = [repair(Recording(damaged), model).data]
+        fills += [
+            streamed(Stream(model, delay=d), damaged) for d in delays if d > 1 or name == "linear"
+        ]
+        whole, *errors = (
+            np.linalg.norm(((x - truth) / truth.std(0))[lost]) / lost.sum() ** 0.5 for x in fills
+        )
+        cells = [""] * (len(delays) - len(errors)) + [f"{error / whole:.3f}" for error in errors]
+        own = Stream(model).delay / RATE
+        lines.append(f"| {name} | {loss} | {whole:.3f} | {' | '.join(cells)} | {own:.0f} s |")
+    return lines
+
+
+TABLES = {
+    "accuracy": ("The accuracy of repair", accuracy),
+    "speed": ("The speed of repair", speed),
+    "delay": ("A stream's error against its delay", delay),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure repair.")
-    parser.add_argument("table", choices=["accuracy", "speed"])
-    table = parser.parse_args().table
-    lines = accuracy() if table == "accuracy" else speed()
-    command = f"python -m benchmarks.repair {table}"
-    save_result(f"repair-{table}", f"The {table} of repair", command, "\n".join(lines))
+    parser.add_argument("table", choices=TABLES)
+    name = parser.parse_args().table
+    title, table = TABLES[name]
+    save_result(f"repair-{name}", title, f"python -m benchmarks.repair {name}", "\n".join(table()))
 
 
 if __name__ == "__main__":

@@ -207,8 +207,8 @@ def delay() -> list[str]:
     }
     delays = (0, 0.5, 1, 2, 5, 20)
     lines = [
-        "The second half of the Palisaden excerpt in examples/, at 20 Hz. The linear model is fitted",
-        "on the first half. A stream's error is given as a multiple of that of `repair`, which a",
+        "The second half of the Palisaden excerpt in examples/, at 20 Hz. The linear model is",
+        "fitted on the first half. A stream's error is a multiple of that of `repair`, which a",
         "stream with no `delay` equals. Its own is the most that it then holds back.",
         "",
         f"| model | loss | `repair` | {' | '.join(f'{d} s' for d in delays)} | its own delay |",

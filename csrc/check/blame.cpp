@@ -19,7 +19,6 @@ constexpr int kMostFaults = 4, kWitnesses = 2;
 constexpr size_t kBeam = 3, kSuspects = 6;
 constexpr int kMostGuesses = 16;
 constexpr double kSlight = 1.2;  // an excess that is not worth a search
-constexpr double kMild = 3;      // an excess that a knock near one sensor can cause
 
 Faults detached(Channels channels) {
   Faults faults;

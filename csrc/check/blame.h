@@ -8,6 +8,8 @@
 
 namespace shmfast::check {
 
+constexpr double kMild = 3;  // an excess that a knock near one sensor can cause
+
 // With neither part, the stretch does not tell.
 struct Verdict {
   std::optional<Faults> faults;

@@ -132,7 +132,7 @@ void transform(const Waves& waves, const float* column, int segments, int apart,
   for (int first = 0; first < segments; first += kSegmentBatch) {
     const int count = smaller(kSegmentBatch, segments - first);
     float folded[2][kSegmentBatch][kHalfSegment];
-    for (int s = 0; s < kSegmentBatch; ++s) {
+    for (int s = 0; s < round_up(count, kAtOnce); ++s) {
       const int segment = first + smaller(s, count - 1);
       lost[segment * kBins] = fold(waves, column + segment * apart, folded[0][s], folded[1][s]);
     }

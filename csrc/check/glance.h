@@ -18,18 +18,19 @@ struct CheckRoom {
 // left out of just those segments in which it has a gap, and scattered losses count as noise.
 class Glance {
  public:
-  enum Result { kAgrees, kCannotTell, kDoubts };
-
   explicit Glance(const Group& group) : group_(group) {}
 
-  // At kHop rows of the group's columns, which lie `stride` apart. It doubts from that excess.
-  Result at(const float* columns, int stride, CheckRoom& room, double limit);
+  // The largest excess in kHop rows of the group's columns, which lie `stride` apart. None if no
+  // channel can be judged.
+  std::optional<float> at(const float* columns, int stride, CheckRoom& room);
 
  private:
+  std::optional<float> at_segments(int count, const float* columns, int stride, CheckRoom& room);
   const Predictor& predictor_for(const ForChannels<float>& scattered, Channels used,
                                  const Segments& segments);
 
   const Group& group_;
+  bool is_clear_ = true;  // the latest segments had no gaps, and agreed with much to spare
   std::optional<Predictor> noisy_;
   ForChannels<float> roots_{};  // of the lost shares that it allows for
 };

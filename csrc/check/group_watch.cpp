@@ -38,33 +38,32 @@ Columns GroupWatch::joined(const HopPair& pair) const {
   return rows;
 }
 
-Glance::Result GroupWatch::glance(const HopPair& pair, CheckRoom& room, double limit) {
+std::optional<float> GroupWatch::glance(const HopPair& pair, CheckRoom& room) {
   if (pair.count() == 2 * kHop) {
-    return glance_.at(pair.second->columns[group_.first], pair.second->columns.stride, room, limit);
+    return glance_.at(pair.second->columns[group_.first], pair.second->columns.stride, room);
   }
-  if (pair.count() < kHop) return Glance::kDoubts;
   const Columns rows = joined(pair);
-  return glance_.at(rows[0] + rows.rows - kHop, rows.stride, room, limit);
+  return glance_.at(rows[0] + rows.rows - kHop, rows.stride, room);
 }
 
 bool GroupWatch::begins_well(const HopPair& pair, CheckRoom& room) {
   const Columns& first = pair.first.columns;
   return first.rows == kHop &&
-         glance_.at(first[group_.first], first.stride, room, kDoubt) == Glance::kAgrees &&
-         glance(pair, room, kDoubt) == Glance::kAgrees;
+         glance_.at(first[group_.first], first.stride, room).value_or(1) < kDoubt &&
+         glance(pair, room).value_or(1) < kDoubt;
 }
 
 Verdict GroupWatch::judge(const HopPair& pair, CheckRoom& room) {
-  if (pair.count() < (steady_ || !last_.empty() ? kHop : kHop / 2)) return {};
+  if (pair.count() < (has_begun_ ? kHop : kHop / 2)) return {};
   const bool is_careful = ++steady_ % (is_calm_ ? kCalmRefresh : kRefresh) == 0;
   if (!std::exchange(has_begun_, true) && begins_well(pair, room)) {
     is_calm_ = true;
     return {Faults{}, {}};
   }
   if (is_calm_ && !is_careful) {
-    const Glance::Result result = glance(pair, room);
-    if (result == Glance::kAgrees) return {Faults{}, {}};
-    if (result == Glance::kCannotTell) return {};
+    const std::optional<float> worst = glance(pair, room);
+    if (!worst) return {};
+    if (*worst < 1) return {Faults{}, {}};
   }
   return look(joined(pair), is_careful, room);
 }

@@ -26,8 +26,8 @@ class GroupWatch {
   // The row of the latest pair from which its verdict holds.
   int began() const { return began_; }
 
-  // At the pair's last kHop rows.
-  Glance::Result glance(const HopPair& pair, CheckRoom& room, double limit = 1);
+  // At the pair's last kHop rows, which it must have.
+  std::optional<float> glance(const HopPair& pair, CheckRoom& room);
   Verdict judge(const HopPair& pair, CheckRoom& room);
 
  private:

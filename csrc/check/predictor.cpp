@@ -15,9 +15,11 @@ constexpr double kTiny = 1e-30;
 double bounded(double value) { return std::abs(value) < 1e30 ? value : 1e30; }
 
 double weighted(const Bins& weights, const Bins& values) {
-  double sum = 0;
-  for (int i = 0; i < kBins; ++i) sum += double(weights.at[i]) * values.at[i];
-  return sum;
+  float sums[4] = {};
+  for (int i = 0; i < kBins; i += 4) {
+    for (int lane = 0; lane < 4; ++lane) sums[lane] += weights.at[i + lane] * values.at[i + lane];
+  }
+  return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
 double weighted_power(const Bins& weights, const Spectrum& x) {

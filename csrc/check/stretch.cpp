@@ -173,8 +173,12 @@ Agreement Stretch::corrected(const Faults& faults) {
 
 std::vector<double> Stretch::misses(Channels without) {
   const Segments& segments = plain_->segments;
-  return predictor(*plain_, in_order_, live_, predictor_)
-      .misses(segments.spectra.data(), segments.count, live_ & ~without, room_);
+  std::vector<double>& known = misses_[without];
+  if (known.empty()) {
+    known = predictor(*plain_, in_order_, live_, predictor_)
+                .misses(segments.spectra.data(), segments.count, live_ & ~without, room_);
+  }
+  return known;
 }
 
 bool Stretch::misses_briefly() {

@@ -65,6 +65,7 @@ class Stretch {
   Version* plain_;
   std::optional<Predictor> predictor_;  // of the live channels as they are
   std::map<Faults, Agreement> agreements_;
+  std::map<Channels, std::vector<double>> misses_;
   std::vector<Spectrum> products_;  // the measured cross-spectra, once they are needed
 };
 

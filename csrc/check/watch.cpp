@@ -62,16 +62,21 @@ HopPair Watch::pair_at(size_t index) const {
 
 const Faults& Watch::advance() {
   const HopPair pair = pair_at(put_off_);
-  const bool can_wait = may_put_off_ && put_off_ < kPutOff && pair.second &&
-                        pair.second->rows == hop() && !pair.first.has_loss &&
-                        !pair.second->has_loss;
-  if (can_wait && !mismatch_ &&
-      std::all_of(groups_.begin(), groups_.end(), std::mem_fn(&GroupWatch::is_calm))) {
-    ++put_off_;
-    return faults_;
-  }
+  const bool can_wait =
+      may_put_off_ && pair.second && pair.second->rows == hop() && !pair.first.has_loss &&
+      !pair.second->has_loss && !mismatch_ &&
+      std::all_of(groups_.begin(), groups_.end(), std::mem_fn(&GroupWatch::is_calm));
+  if (can_wait && put_off_ < kPutOff) return ++put_off_, faults_;
   const FlushDenormals flushed;
-  const bool is_passed_over = put_off_ && passes_over_put_off();
+  bool is_passed_over = false;
+  if (put_off_ && pair.count() >= kHop) {
+    const std::optional<float> worst = glance(pair);
+    is_passed_over = !worst || *worst < 1;
+    // A knock is over by the next hop.
+    if (!is_passed_over && *worst < kMild && can_wait && put_off_ == kPutOff)
+      return ++put_off_, faults_;
+    if (worst && is_passed_over) fitted_ += put_off_ + 1;
+  }
   for (size_t count = std::exchange(put_off_, 0) + 1; count--;) {
     if (!is_passed_over) judge_first();
     drop_first();
@@ -92,15 +97,10 @@ void Watch::follow(const Signal& signal) {
   if (signal.rows()) advance();
 }
 
-bool Watch::passes_over_put_off() {
-  bool agrees = false;
-  for (GroupWatch& group : groups_) {
-    const Glance::Result result = group.glance(pair_at(put_off_), room_);
-    if (result == Glance::kDoubts) return false;
-    agrees |= result == Glance::kAgrees;
-  }
-  if (agrees) fitted_ += put_off_ + 1;
-  return true;
+std::optional<float> Watch::glance(const HopPair& pair) {
+  std::optional<float> worst;
+  for (GroupWatch& group : groups_) worst = std::max(worst, group.glance(pair, room_));
+  return worst;
 }
 
 void Watch::drop_first() {

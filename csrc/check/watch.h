@@ -46,7 +46,7 @@ class Watch {
   };
 
   HopPair pair_at(size_t index) const;
-  bool passes_over_put_off();
+  std::optional<float> glance(const HopPair& pair);
   void judge_first();
   void count(const std::vector<Verdict>& verdicts);
   void note(int channel, const Fault& fault, int64_t began);

@@ -113,6 +113,16 @@ def test_only_the_latest_findings_are_kept():
     assert latest.distrusted == everything.distrusted[-1:]
 
 
+@pytest.mark.parametrize("start", range(2100, 4100, HOP))
+def test_hops_that_were_put_off_do_not_make_a_weak_fault_late(start):
+    x, checked = PALISADEN[:6700].astype(np.float64), check()
+    x[start:, 2] *= 1.6
+    through(checked.native, [x])
+    (distrusted,) = checked.distrusted
+    (every_hop,) = _native.Watch(model().metadata.spectra.native, x, []).episodes
+    assert distrusted[:4] == (every_hop.start, len(x), "c", "gain")
+
+
 def test_a_short_signal_that_does_not_fit_is_refused_at_its_end():
     filler = check().native
     filler.push(TRUTH[:900, ::-1])

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "linear/outliers.h"
-
 namespace shmfast {
 namespace {
 
@@ -98,8 +96,16 @@ void Baseline::forget_before(size_t row) {
   bases_.drop(count), shares_.drop(count), first_ += count;
 }
 
-Knots Baseline::knots() && {
+void Baseline::write_belief(double* belief) const {
+  std::copy(weights_.begin(), weights_.end(), std::copy(levels_.begin(), levels_.end(), belief));
+}
+
+Knots Baseline::knots(const double* later) && {
   const size_t channels = origins_.size();
+  for (size_t c = 0; later && c < channels; ++c) {
+    levels_[c] +=
+        (later[c] - levels_[c]) * later[channels + c] / (weights_[c] + later[channels + c]);
+  }
   double* last = bases_.extend(1);
   for (size_t c = 0; c < channels; ++c) last[c] = origins_[c] + levels_[c];
   for (size_t i = shares_.count(); i--;) {
@@ -109,30 +115,6 @@ Knots Baseline::knots() && {
     }
   }
   return {std::move(bases_), first_, spacing_};
-}
-
-Knots fit_baseline(const Signal& signal, const std::vector<Jump>& jumps,
-                   std::vector<double> offsets, int spacing, const double* scales, Jobs& jobs) {
-  const int channels = signal.channels();
-  const size_t step =
-      blocks_in(std::max<size_t>(2 * kBlockValues / channels, 256), spacing) * spacing;
-  Baseline baseline(std::move(offsets), spacing);
-  std::vector<RowQueue> memory(jobs.threads(), RowQueue(channels));
-  std::vector<std::vector<double>> sums(32 * jobs.threads());  // a batch, so that they stay small
-  for (size_t top = 0; top < signal.rows(); top += sums.size() * step) {
-    const size_t pieces = std::min(sums.size(), blocks_in(signal.rows() - top, step));
-    jobs.for_each(pieces, [&](size_t piece, int thread) {
-      const size_t first = top + piece * step, count = std::min(step, signal.rows() - first);
-      RowQueue& rows = memory[thread];
-      rows.clear();
-      signal.read(first, count, rows.extend(count));
-      take_out_jumps(jumps, first, count, channels, rows[0]);
-      if (scales) remove_spikes(rows[0], count, channels, scales);
-      sums[piece] = baseline.sums(rows.rows());
-    });
-    for (size_t piece = 0; piece < pieces; ++piece) baseline.add(sums[piece]);
-  }
-  return std::move(baseline).knots();
 }
 
 }  // namespace shmfast

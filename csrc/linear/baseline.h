@@ -7,8 +7,6 @@
 
 #include <vector>
 
-#include "runtime/jobs.h"
-#include "screening/jumps.h"
 #include "signal/signal.h"
 
 namespace shmfast {
@@ -52,7 +50,10 @@ class Baseline {
   void add(const std::vector<double>& sums);
 
   void forget_before(size_t row);
-  Knots knots() &&;
+  // What the rows so far say of the last knot: each channel's level, and then its weight.
+  void write_belief(double* belief) const;
+  // `later` may be such a belief from the rows that follow.
+  Knots knots(const double* later = nullptr) &&;
 
  private:
   std::vector<double> origins_;  // are taken off, so that a constant channel comes out exactly
@@ -63,10 +64,5 @@ class Baseline {
   RowQueue bases_, shares_;
   size_t first_ = 0;
 };
-
-// Of a whole signal, less its jumps. With `scales`, the size of each channel's vibration, it passes
-// over spikes.
-Knots fit_baseline(const Signal& signal, const std::vector<Jump>& jumps,
-                   std::vector<double> offsets, int spacing, const double* scales, Jobs& jobs);
 
 }  // namespace shmfast

@@ -19,12 +19,8 @@ std::shared_ptr<Filler> from_level(const LinearModel& model, size_t n, double lo
     throw std::invalid_argument("the linear model's levels do not fit each other");
   }
   const LinearLevel& level = *model[n];
-  std::shared_ptr<const Knots> knots;
-  if (known) {
-    knots = std::make_shared<Knots>(fit_baseline(*known, jumps, level.usual.offsets, level.spacing,
-                                                 level.usual.scales.data(), jobs));
-  }
-  const auto fine = std::make_shared<LevelFiller>(model[n], longest_gap, knots);
+  const auto fine = std::make_shared<LevelFiller>(model[n], longest_gap);
+  if (known) fine->know(*known, jumps, jobs);
   if (is_last) return fine;
   const auto means = known ? block_means(*known, level.factor, jobs, jumps) : std::vector<double>();
   const Signal coarse(Rows{means.data(), means.size() / level.channels(), level.channels()});

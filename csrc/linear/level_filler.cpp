@@ -1,6 +1,7 @@
 #include "linear/level_filler.h"
 
 #include <cmath>
+#include <optional>
 #include <stdexcept>
 #include <tuple>
 
@@ -61,7 +62,7 @@ struct LevelFiller::Hop {
   RowQueue vibration;  // of those and their margins
   std::vector<double> scales;
   std::vector<uint8_t> marks;
-  std::shared_ptr<const Knots> knots;
+  std::optional<Knots> knots;
 };
 
 LevelFiller::State::State(const LinearLevel& level)
@@ -70,26 +71,34 @@ LevelFiller::State::State(const LinearLevel& level)
       proportions(level.usual.scales) {}
 
 LevelFiller::LevelFiller(std::shared_ptr<const LinearLevel> model, double longest_gap,
-                         std::shared_ptr<const Knots> known, Factors factors)
-    : level_(std::move(model)), known_(std::move(known)), factors_(factors), state_(*level_) {
+                         Factors factors)
+    : level_(std::move(model)), factors_(factors), state_(*level_) {
   const LinearLevel& level = *level_;
-  const auto whole_spacings = [&](size_t rows) {
-    return blocks_in(rows, level.spacing) * level.spacing;
-  };
   const size_t reach = std::max({level.longest_gap + 2 * level.order(), 4 * level.order(), 1});
   // A blackout that will be discarded is not solved. Of one that is wanted though it is out of the
   // model's reach, only the ends are, and the baseline serves for its middle.
   blackouts_ = longest_gap < reach ? Blackouts{size_t(longest_gap), 0, reach}
                                    : Blackouts{reach, reach / 2, reach};
-  ahead_ = whole_spacings(reach);
-  hop_ =
-      whole_spacings(std::max(known_ ? kKnownHopValues / level.channels() : kShortestHop, ahead_));
-  channels = level.channels(), delay = hop_ + ahead_, usual = level.usual;
+  ahead_ = blocks_in(reach, level.spacing) * level.spacing;
+  set_hop(kShortestHop);
+  channels = level.channels(), usual = level.usual;
   this->longest_gap = longest_gap;
 }
 
+void LevelFiller::set_hop(size_t least) {
+  hop_ = blocks_in(std::max(least, ahead_), level_->spacing) * level_->spacing;
+  delay = hop_ + ahead_;
+}
+
+void LevelFiller::know(const Signal& signal, const std::vector<Jump>& jumps, Jobs& jobs) {
+  set_hop(std::max(kKnownHopValues / channels, kShortestHop / 2));
+  known_ = std::make_shared<Outlook>(signal, jumps, *level_, delay, hop_, jobs);
+}
+
 std::unique_ptr<Filler> LevelFiller::fresh() const {
-  return std::make_unique<LevelFiller>(level_, longest_gap, known_, factors_);
+  auto made = std::make_unique<LevelFiller>(level_, longest_gap, factors_);
+  made->known_ = known_, made->set_hop(hop_);
+  return made;
 }
 
 void LevelFiller::restart() {
@@ -143,30 +152,25 @@ bool LevelFiller::prepare(State& state, size_t skipped, size_t count, Hop& hop) 
   uint8_t stuck[kMostChannels];
   const std::vector<Sample> spikes =
       remove_spikes(waiting, rows.count - state.history, channels, usual.scales.data(), stuck);
-  hop.knots = known_, hop.scales = usual.scales;
-  if (!known_) {
-    state.baseline.add(rows.part(state.history, end - state.history));
-    Baseline ahead = state.baseline;
-    ahead.add(rows.part(end, rows.count - end));
-    hop.knots = std::make_shared<Knots>(std::move(ahead).knots());
-  } else if (origin + rows.count > (known_->values().count - 1) * level_->spacing) {
-    throw std::invalid_argument("the signal is longer than the one that the baseline is of");
-  }
+  state.baseline.add(rows.part(state.history, end - state.history));
   hop.before = hop.after = 0;
   if (has_lost && level_->solver) {
     std::tie(hop.before, hop.after) =
         margins(rows, first, end, level_->varying, level_->order(), blackouts_.reach);
   }
+  // A signal that the level was fitted on has no channel out of proportion to look for.
   if (has_lost || !known_) {
+    Baseline ahead = state.baseline;
+    ahead.add(rows.part(end, rows.count - end));
+    hop.knots = std::move(ahead).knots(known_ ? known_->at(origin + rows.count) : nullptr);
     const size_t top = std::min(first - hop.before, state.history);
     const size_t bottom = std::min(end + hop.after + kGlance * has_lost, rows.count);
     hop.vibration.clear();
     hop.knots->subtract(origin + top, rows.part(top, bottom - top),
                         hop.vibration.extend(bottom - top));
-    if (!known_) {
-      const Rows own = hop.vibration.rows().part(state.history - top, bottom - state.history);
-      hop.scales = state.proportions.scales(own, hop.knots->least_sizes().data(), stuck);
-    }
+    const Rows own = hop.vibration.rows().part(state.history - top, bottom - state.history);
+    hop.scales = known_ ? usual.scales
+                        : state.proportions.scales(own, hop.knots->least_sizes().data(), stuck);
     hop.vibration.drop(first - hop.before - top);
   }
   for (const auto& [place, value] : spikes) {
@@ -194,7 +198,7 @@ void LevelFiller::start_hop(Jobs& jobs, RowQueue& final) {
   const size_t history = std::min(state_.history + count, blackouts_.reach);
   state_.rows.drop(state_.history + count - history);
   state_.history = history, state_.position += count;
-  if (!known_) state_.baseline.forget_before(state_.position - history);
+  state_.baseline.forget_before(state_.position - history);
   collect(kHopsForThread * jobs.threads(), jobs, final);
 }
 

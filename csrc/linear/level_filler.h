@@ -5,6 +5,7 @@
 
 #include "linear/baseline.h"
 #include "linear/model.h"
+#include "linear/outlook.h"
 #include "linear/pieces.h"
 #include "signal/filler.h"
 #include "signal/proportions.h"
@@ -15,9 +16,10 @@ namespace shmfast {
 // as a job of its own, with the margins that its losses need.
 class LevelFiller : public Filler {
  public:
-  // `known` is the whole signal's baseline, or null.
-  LevelFiller(std::shared_ptr<const LinearLevel> level, double longest_gap,
-              std::shared_ptr<const Knots> known, Factors factors = {});
+  LevelFiller(std::shared_ptr<const LinearLevel> level, double longest_gap, Factors factors = {});
+
+  // Before any block: the signal to fill is this one, which the level was fitted on.
+  void know(const Signal& signal, const std::vector<Jump>& jumps, Jobs& jobs);
 
   std::unique_ptr<Filler> fresh() const override;
   void restart() override;
@@ -42,11 +44,12 @@ class LevelFiller : public Filler {
 
   // For `count` of the waiting rows, after `skipped`. False if none of their samples is lost.
   bool prepare(State& state, size_t skipped, size_t count, Hop& hop) const;
+  void set_hop(size_t least);
   void start_hop(Jobs& jobs, RowQueue& final);
   void collect(size_t most_left, Jobs& jobs, RowQueue& final);
 
   std::shared_ptr<const LinearLevel> level_;
-  std::shared_ptr<const Knots> known_;
+  std::shared_ptr<const Outlook> known_;
   Factors factors_;
   Blackouts blackouts_;
   size_t hop_, ahead_;

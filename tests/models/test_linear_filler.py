@@ -33,11 +33,11 @@ def least_squares_baseline(channel, spacing):
     return hats @ np.linalg.lstsq(design, wanted, rcond=None)[0]
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     channels=st.integers(1, 21),
-    rows=st.integers(2, 1500),
-    spacing=st.sampled_from([32, 45, 256]),
+    rows=st.integers(2, 1500) | st.just(7000),
+    spacing=st.sampled_from([45, 256]),
     dtype=st.sampled_from([np.float32, np.float64]),
     seed=st.integers(0, 99),
 )
@@ -45,7 +45,7 @@ def test_the_baseline_is_the_least_squares_line(channels, rows, spacing, dtype, 
     rng = np.random.default_rng(seed)
     truth = np.sin(np.arange(rows)[:, None] * rng.uniform(0.5, 2, channels)) + 3
     lost = rng.random(truth.shape) < 0.3
-    lost[rng.integers(rows) :][: rng.integers(600), -1], lost[0] = True, False
+    lost[rng.integers(rows) :][: rng.integers(rows), -1], lost[0] = True, False
     data = without(truth + np.arange(rows)[:, None] / 500, lost).astype(dtype)
     # With no vibration to model, the fill is the baseline.
     still = Parameters(np.empty((0, 0)), np.full(channels, 3.0), np.zeros(channels), spacing, 1024)

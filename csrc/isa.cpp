@@ -98,9 +98,7 @@ const Target* sdot_if_supported() {
 }
 #endif
 
-}  // namespace
-
-std::vector<Isa> supported_isas() {
+std::vector<Isa> find_isas() {
   std::vector<Isa> isas;
 #if defined(__x86_64__)
   // These also ask whether the operating system saves the wider registers.
@@ -130,6 +128,14 @@ std::vector<Isa> supported_isas() {
   return isas;
 }
 
+}  // namespace
+
+const std::vector<Isa>& supported_isas() {
+  // Asking the CPU traps in a virtual machine. This is never freed, so it outlives every thread.
+  static const auto* const isas = new std::vector<Isa>(find_isas());
+  return *isas;
+}
+
 const Target* Isa::in(Precision precision) const {
   const Target* const targets[] = {target, bfloat16, int8};
   return targets[static_cast<int>(precision)];
@@ -144,7 +150,7 @@ std::string why_unavailable(Precision precision) {
   const Isa isa = chosen_isa();
   if (isa.in(precision)) return "";
   const char* needs = precision == Precision::kInt8
-                          ? "AVX2, AVX-512 with VNNI or Arm's dot products (SDOT)"
+                          ? "VNNI, AVX2 on a CPU without AVX-512, or Arm's dot products (SDOT)"
                           : "AVX512-BF16 or Arm's BF16";
   return std::string(name_of(precision)) + " is faster than float32 only with " + needs +
          ", and this CPU runs plain " + isa.name + "; use float32";
@@ -156,7 +162,7 @@ Isa chosen_isa(Precision precision) {
     if ((isa.target = isa.in(precision))) return isa;
     throw std::invalid_argument(why_unavailable(precision));
   }
-  const std::vector<Isa> isas = supported_isas();
+  const std::vector<Isa>& isas = supported_isas();
   const char* wanted = std::getenv("SHMFAST_ISA");
   if (!wanted || !*wanted) return isas.front();
   std::string names;

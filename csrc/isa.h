@@ -36,7 +36,7 @@ struct Isa {
 };
 
 // The sets that this build has and this CPU can run, fastest first.
-std::vector<Isa> supported_isas();
+const std::vector<Isa>& supported_isas();
 
 // "float32", "bfloat16" or "int8".
 const char* name_of(Precision precision);

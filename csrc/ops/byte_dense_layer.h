@@ -38,13 +38,10 @@ void quantise_inputs(const DenseLayer& layer, DenseMap map, int row, int column,
   store(scratch.active + (count - 1) * kPitch, Sample{});
 #pragma GCC unroll 1
   for (int t = first; t < end; ++t, x += kDenseWidth) {
-    const Sample normal = fma(Sample::of([&](int v) SHMFAST_LAMBDA {
-                                if ((v + 1) * kLanes <= Inputs) return load(x + v * kLanes);
-                                Vec half{};  // the channels beyond are this layer's outputs
-                                std::memcpy(&half, x + v * kLanes, sizeof half / 2);
-                                return half;
-                              }),
-                              scale, shift);
+    const Sample inputs = Sample::of([&](int v) SHMFAST_LAMBDA {
+      return (v + 1) * kLanes <= Inputs ? load(x + v * kLanes) : load_half(x + v * kLanes);
+    });
+    const Sample normal = fma(inputs, scale, shift);
     store(scratch.active + t * kPitch,
           Sample::of([&](int v) SHMFAST_LAMBDA { return leaky_relu(normal.v[v]); }));
   }

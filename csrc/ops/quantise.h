@@ -91,15 +91,8 @@ __attribute__((noinline)) void quantise_runs(const float* in, int count, float u
 
 #pragma GCC unroll 1
     for (int i = 0; i < runs; ++i, x += kPitch, out += activation_words(Run)) {
-      const Vec scale = splat(scales[i]);
       std::memcpy(out, sizes + i, sizeof(float));
-      SHMFAST_UNROLL
-      for (int first = 0; first < kVectors; first += 4) {
-        const auto four = Pack<4>::of([&](int v) SHMFAST_LAMBDA {
-          return first + v < kVectors ? load(x + (first + v) * kLanes) : Vec{};
-        });
-        store_bytes(out + 1 + first * kLanes / 4, four, scale);
-      }
+      store_bytes(out + 1, Pack<kVectors>::at(x), splat(scales[i]));
     }
   }
 }

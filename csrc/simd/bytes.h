@@ -121,29 +121,49 @@ SHMFAST_INLINE Vec largest_of_each(const Vec* x) {
 constexpr float kRounder = 12582912.0f;
 constexpr uint32_t kRounderBits = 0x4b400000;
 
-// Rounds x * scale to bytes, in the order of the lanes. It stores 4 * kLanes of them.
-SHMFAST_INLINE void store_bytes(float* to, const Pack<4>& x, Vec scale) {
-#if defined(__aarch64__)
-  const auto whole = fma(x, {scale, scale, scale, scale}, Pack<4>::all(kRounder));
-  const auto shorts = [&](int i) SHMFAST_LAMBDA {
-    return (uint8x16_t)vuzp1q_u16((uint16x8_t)whole.v[i], (uint16x8_t)whole.v[i + 1]);
-  };
-  store(to, (Vec)vuzp1q_u8(shorts(0), shorts(2)));
-#elif defined(__AVX512F__) || defined(SHMFAST_EMULATE_AVX512)
+// Rounds x * scale to bytes, in the order of the lanes. Up to kLanes words after them are lost.
+template <int N>
+SHMFAST_INLINE void store_bytes(float* to, const Pack<N>& x, Vec scale) {
+#if defined(__AVX512F__) || defined(SHMFAST_EMULATE_AVX512)
   typedef uint8_t Narrow __attribute__((vector_size(kLanes)));
   SHMFAST_UNROLL
-  for (int i = 0; i < 4; ++i) {
+  for (int i = 0; i < N; ++i) {
     const Bits whole = (Bits)fma(x.v[i], scale, splat(kRounder + kByteOffset));
     const Narrow bytes = __builtin_convertvector(whole, Narrow);
     std::memcpy(to + i * kLanes / 4, &bytes, sizeof bytes);
   }
 #else
-  const auto whole = [&](int i) SHMFAST_LAMBDA {
-    return _mm256_cvtps_epi32(fma(x.v[i], scale, splat(kByteOffset)));
-  };
-  const __m256i in_halves = _mm256_packus_epi16(_mm256_packs_epi32(whole(0), whole(1)),
-                                                _mm256_packs_epi32(whole(2), whole(3)));
-  store(to, (Vec)_mm256_permutevar8x32_epi32(in_halves, (__m256i)Bits{0, 4, 1, 5, 2, 6, 3, 7}));
+  SHMFAST_UNROLL
+  for (int i = 0; i < N; i += 4, to += kLanes) {
+    const auto plus = [&](int v, float offset) SHMFAST_LAMBDA {
+      return fma(x.v[smaller(i + v, N - 1)], scale, splat(offset));
+    };
+#if defined(__aarch64__)
+    const auto shorts = [&](int v) SHMFAST_LAMBDA {
+      return (uint8x16_t)vuzp1q_u16((uint16x8_t)plus(v, kRounder),
+                                    (uint16x8_t)plus(v + 1, kRounder));
+    };
+    store(to, (Vec)vuzp1q_u8(shorts(0), shorts(2)));
+#else
+    const auto shorts = [&](int v) SHMFAST_LAMBDA {
+      return _mm256_packs_epi32(_mm256_cvtps_epi32(plus(v, kByteOffset)),
+                                _mm256_cvtps_epi32(plus(v + 1, kByteOffset)));
+    };
+    const __m256i in_halves = _mm256_packus_epi16(shorts(0), shorts(2));
+    store(to, (Vec)_mm256_permutevar8x32_epi32(in_halves, (__m256i)Bits{0, 4, 1, 5, 2, 6, 3, 7}));
+#endif
+  }
+#endif
+}
+
+// Half a vector, and then zeros.
+SHMFAST_INLINE Vec load_half(const float* from) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_loadu_ps(0xff, from);
+#else
+  Vec half{};
+  std::memcpy(&half, from, sizeof half / 2);
+  return half;
 #endif
 }
 

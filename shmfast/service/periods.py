@@ -13,7 +13,7 @@ import numpy as np
 from shmfast.diagnosis import SHIPPED_HAT, diagnose
 from shmfast.diagnosis.hours import SHORTEST
 from shmfast.diagnosis.verdicts import hat_engine
-from shmfast.engines.api import load
+from shmfast.engines.api import load_network
 from shmfast.recordings.recording import Recording
 from shmfast.service.config import Config
 from shmfast.service.cpsens import time_after
@@ -37,7 +37,7 @@ class PeriodDiagnoser:
         """`pause` is called again and again while a diagnosis is waited for."""
         self._pause = pause
         hat, precision = config.diagnosis.model or SHIPPED_HAT, config.diagnosis.precision
-        self._engine = hat_engine(load(hat, precision=precision, threads=1))
+        self._engine = hat_engine(load_network(hat, precision=precision, threads=1))
         self._config, self._publish, self._tally = config, publish, tally
         self._rate, self._reference, self._inputs = repairer.rate, repairer.model, inputs
         self._shape = max(round(config.diagnosis.period * self._rate), 1), len(inputs)

@@ -43,7 +43,7 @@ def of_values(values: npt.NDArray[Any]) -> Cells:
 def printer(column: Sequence[str] | Cells) -> Callable[[slice], Cells]:
     """Gives any rows of a column as `of_texts` would, so that it need never all be text."""
     if not isinstance(column, np.ndarray) or column.dtype.kind not in "fiuM":
-        return of_texts(column).__getitem__  # type: ignore[no-any-return]
+        return of_texts(column).__getitem__
     if column.dtype.kind == "M":
         if np.isnat(column).any():
             return printer(np.where(np.isnat(column), "", column.astype(str)).tolist())

@@ -128,6 +128,14 @@ def test_rounding_does_not_limit_a_signal_without_noise():
     assert miss(repair(Recording(without(truth, lost))).data, truth, lost, 1) < 1e-4
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_burst_beyond_the_range_of_float32_is_fitted():
+    data = modes(20_000, 3, [0.03, 0.07, 0.2])
+    data += np.random.default_rng(0).normal(0, 0.05, data.shape).cumsum(axis=0)
+    data[1000:1300] *= 1e60
+    assert fit_linear(Recording(data)).order
+
+
 def test_rows_that_are_left_out_no_longer_shape_the_model():
     data, rows = PALISADEN[:4000].astype(np.float64), slice(1000, 2000)
     odd = data.copy()

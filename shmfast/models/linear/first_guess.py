@@ -7,7 +7,6 @@ import numpy as np
 from shmfast.base.threads import runtime
 from shmfast.extensions import _native
 from shmfast.models.linear.parallel import in_parallel
-from shmfast.models.linear.survey import Moments
 from shmfast.recordings.samples import Doubles, Indices, Mask
 
 # The ends of runs up to this long are joined, and the baseline serves for the rest.
@@ -17,8 +16,9 @@ _MUCH = 0.25
 _REGRESSORS, _FITTED_ROWS = 128, 4096
 
 
-def first_guess(damaged: Doubles) -> Doubles:
-    guess, counts = _joined(damaged), Moments.of(damaged, 256).counts.sum(axis=0)
+def first_guess(damaged: Doubles, counts: Doubles) -> Doubles:
+    """`counts` are each channel's measured samples."""
+    guess = _joined(damaged)
     if counts.min() >= (1 - _MUCH) * len(damaged):
         return guess
     lost = np.isnan(damaged)

@@ -24,13 +24,14 @@ from shmfast.recordings.samples import Doubles
 
 # Each round's boost for the rows in which a mostly dead channel is alive, since the others would
 # only confirm the last fill; and its share of the lags, since a rough fill supports few. More
-# rounds do harm: the model starts to learn its own fill.
+# rounds than a fit needs do harm: the model starts to learn its own fill.
 _FEW_ROUNDS = (30, 1 / 4), (3, 3 / 4)
 _MORE_ROUNDS = (30, 1 / 8), (10, 1 / 4), (2, 1)
 _MOST_ROUNDS = (30, 1 / 8), (10, 1 / 4), (3, 1 / 2), (1, 1)
 _SLIGHT_GAIN = 1.12  # the variance of a round's residuals, over that of the next
 # Of `_sharpness`. In float32, rounding moves the covariance's eigenvalues by about a millionth.
 _LITTLE_NOISE, _SHARPEST_IN_FLOAT32 = 150, 3000
+_LOUDEST_IN_FLOAT32 = 1e12  # a power, far from any overflow
 # Lost samples solved at once, which take some kilobytes each.
 _FILLED_VALUES = 1 << 15
 
@@ -38,7 +39,8 @@ _FILLED_VALUES = 1 << 15
 class Fit:
     """A model, with what it was fitted on, so that some of that can be left out again.
 
-    With `own_gaps`, it will fill only those, and is not tried on longer ones.
+    With `own_gaps`, it will fill only the source that has them, so its `longest_gap` is no longer
+    than those need.
     """
 
     @one_blas_thread()
@@ -66,23 +68,10 @@ class Fit:
 
         self._rows, self._spans = WeightedRows(vibration.scaled), vibration.spans
         self._choice: regression.Choice | None = None
-        self._dtype: type[np.floating] = np.float32
+        self._dtype = np.float32 if self._rows.peak_power < _LOUDEST_IN_FLOAT32 else np.float64
         whitening = self._alternate()
         repeats = None if own_gaps else np.nan_to_num(repeat_shares(np.concatenate(parts)))
-        # A dropped packet is always filled, and its expected error says how well.
-        packet = max(32, round(rate or 0))
-        longest_gap = blackout = min(_FILLED_VALUES // channels, longest_gap)
-        if own_gaps:
-            blackout = int(own_gaps.blackouts.lengths.max(initial=0)) + 4
-            # The fill looks this far ahead too, which matters where a gap meets a window's end.
-            ahead = min(int(own_gaps.lengths.max(initial=0)), _FILLED_VALUES // 4 // channels)
-            longest_gap = min(max(packet, blackout, ahead), longest_gap)
-        if min(blackout, longest_gap) > packet:
-            damaged = self._rows.damaged
-            useful = useful_gap(
-                whitening, damaged, self._filled, self._weights, longest_gap, self._dtype
-            )
-            longest_gap = max(packet, useful)
+        longest_gap = self._longest_gap(whitening, rate, longest_gap, own_gaps)
         self.model = Parameters(whitening, offsets, scales, spacing, longest_gap, repeats)
 
     @one_blas_thread()
@@ -106,9 +95,25 @@ class Fit:
         whitening = regression.whitening(own, self._channels, self._choice)
         return replace(self.model, whitening=whitening)
 
+    def _longest_gap(
+        self, whitening: Doubles, rate: float | None, most: int, own_gaps: Gaps | None
+    ) -> int:
+        # A dropped packet is always filled, and its expected error says how well.
+        packet, values = max(32, round(rate or 0)), _FILLED_VALUES // self.model.sensors
+        most = blackout = min(values, most)
+        if own_gaps:
+            blackout = int(own_gaps.blackouts.lengths.max(initial=0)) + 4
+            # The fill looks this far ahead too, which matters where a gap meets a window's end.
+            ahead = min(int(own_gaps.lengths.max(initial=0)), values // 4)
+            most = min(max(packet, blackout, ahead), most)
+        if min(blackout, most) <= packet:
+            return most
+        rows = self._rows.damaged, self._filled
+        return max(packet, useful_gap(whitening, *rows, self._weights, most, self._dtype))
+
     def _alternate(self) -> Doubles:
         """Returns the whitening."""
-        self._filled = first_guess(self._rows.damaged)
+        self._filled = first_guess(self._rows.damaged, self._rows.counts)
         if not (rounds := _rounds_for(self._rows)):
             return self._regress(0, 1)
         for boost, share in rounds:

@@ -47,9 +47,11 @@ def choose(covariance: Doubles, count: float, channels: int, last: Choice | None
     order, index = last or (best(lags, _FIRST_RIDGE)[1], _FIRST_RIDGE)
     # The lags that are not needed hardly move the best ridge, and cost the most.
     reach = min(lags, order + order // 4)
-    if lags * channels > SMALL_SIDE and available_threads() > 1:  # all that a steady ridge needs
+    if reach * channels > SMALL_SIDE and available_threads() > 1:
+        # Side by side, what is needed if the ridge stays. It does once the order has settled.
         steps = [(reach, n) for n in (index, index - 1, index + 1) if 0 <= n < len(_RIDGES)]
-        in_parallel(lambda pair: best(*pair), dict.fromkeys([(lags, index), *steps]))
+        whole = [(lags, index)] if 2 * reach > lags else []
+        in_parallel(lambda pair: best(*pair), dict.fromkeys(whole + steps))
     while index + 1 < len(_RIDGES) and best(reach, index)[0] == -np.inf:
         index += 1
     for step in (-1, 1):

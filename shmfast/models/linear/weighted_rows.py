@@ -31,7 +31,8 @@ class WeightedRows:
         self.lags = max(1, min(regression.highest_order(channels), typical // 3, supported))
         self._usable, whole = self._clear_of(blackouts), self._clear_of(gaps)
         counts, *_ = moments = Moments.of(damaged, BLOCK)
-        lost = len(damaged) - counts.sum(axis=0)
+        self.counts = counts.sum(axis=0)
+        lost = len(damaged) - self.counts
         # A model would learn its own fill of a gap, so it does without those rows if they are few.
         self.has_gaps = np.count_nonzero(whole) < _MOSTLY * np.count_nonzero(self._usable)
         if self.has_gaps:
@@ -50,6 +51,7 @@ class WeightedRows:
         self._power = energy / np.maximum(counts.sum(axis=1), 1)
         self._rarity = rarity(counts > 0.2 * BLOCK, BLOCK)
         heard = np.sort(self._power[self._power > 0])
+        self.peak_power = float(heard.max(initial=0))
         # Whether a few stretches hold most of the energy, as in an earthquake.
         self.has_bursts = bool(heard.sum() ** 2 < _STEADY * len(heard) * (heard @ heard))
         # Loud stretches count for no more than quiet ones, so a spike or a jolt does not rule.
@@ -63,10 +65,11 @@ class WeightedRows:
         `boost` is for the rows in which a mostly dead channel is alive.
         """
         emphasis = 1 + boost * self._rarity
-        count = max((self._sizes @ emphasis) ** 2 / max(self._sizes @ emphasis**2, 1), 1)
+        total, squares = float(self._sizes @ emphasis), float(self._sizes @ emphasis**2)
+        count = max(total**2 / max(squares, 1), 1)
         weights = emphasis * self._evenness
-        weights /= self._sizes @ (weights * self._power) or 1
-        return weights.repeat(BLOCK)[: len(self._usable)] * self._usable, float(count)
+        weights /= float(self._sizes @ (weights * self._power)) or 1
+        return weights.repeat(BLOCK)[: len(self._usable)] * self._usable, count
 
     def _clear_of(self, gaps: Gaps) -> Mask:
         """For each place, whether none of its rows is in one of the gaps."""

@@ -39,6 +39,7 @@ class Jobs {
   bool run_next(int thread);
   void serve(int thread);
 
+  FlushDenormals flush_;  // as the other threads do, so that it does not matter which runs a job
   int threads_ = 1;
   std::mutex mutex_;
   std::condition_variable wake_;

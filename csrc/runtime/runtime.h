@@ -51,7 +51,6 @@ class Runtime {
     Resources& resources_;
     std::unique_lock<std::mutex> lock_;
     mutable ThreadState alone_{};
-    FlushDenormals flush_;
   };
 
  private:

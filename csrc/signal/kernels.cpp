@@ -6,10 +6,16 @@
 namespace shmfast::SHMFAST_TARGET {
 namespace {
 
-template <class T>
-void read(const T* __restrict from, size_t count, double* __restrict to) {
+void read_singles(const float* __restrict from, size_t count, double* __restrict to) {
   // Infinity times zero is NaN, and a zero keeps its sign.
   for (size_t i = 0; i < count; ++i) to[i] = from[i] + from[i] * 0;
+}
+
+// With no arithmetic, which would flush a denormal that a stream has to give back.
+void read_doubles(const double* __restrict from, size_t count, double* __restrict to) {
+  for (size_t i = 0; i < count; ++i) {
+    to[i] = __builtin_fabs(from[i]) == __builtin_inf() ? __builtin_nan("") : from[i];
+  }
 }
 
 // On the bits, since a compiler would not turn a choice between numbers into vectors.
@@ -129,8 +135,8 @@ void with_lines(const double* rows, size_t count, int channels, const double* st
 
 }  // namespace
 
-extern const SignalKernels signal_kernels{read<float>,
-                                          read<double>,
+extern const SignalKernels signal_kernels{read_singles,
+                                          read_doubles,
                                           merge<float, uint32_t>,
                                           merge<double, uint64_t>,
                                           mark_lost,

@@ -240,3 +240,12 @@ def test_an_earlier_repair_stays_marked():
     once = pickle.loads(pickle.dumps(repair(Recording(data), max_gap=0)))
     assert np.array_equal(repair(once).filled, np.isnan(data))
     assert not once.filled[100:110].any()
+
+
+def test_denormal_samples_come_back_as_they_were(models):
+    data = without(np.tile(TRUTH, (3, 1)), mixed_loss((9000, 6)))
+    data[::500, 2] = 1e-320
+    fixed = repair(Recording(data), models["linear"])
+    assert (fixed.data[::500, 2] == 1e-320).all()
+    for cuts in ([], range(0, 9000, 100)):
+        assert np.array_equal(next(streamed(Stream(models["linear"]), data, cuts)), fixed.data)

@@ -6,6 +6,7 @@ recording would mostly learn.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _BLOCK = 64
 # An event reaches the first of these, over the quiet power, and lasts while it is above the second.
 _LOUD, _QUIET = 30.0, 2.0
 _LOUD_STEPS = 5.0
+_QUIET_BLOCKS = 4096
 _MARGIN = 2  # blocks
 # A recording that is mostly one event needs no second fit.
 _LARGEST_SHARE = 0.55
@@ -66,12 +68,12 @@ def own_fit(data: Samples, whole: Method, rate: float | None) -> tuple[Events, M
 
 def _events(source: Source) -> Events | None:
     data = source.data
-    common = _over_quiet(source.by_block(lambda rows: Moments.of(rows, _BLOCK).variances, _BLOCK))
+    common = _over_quiet(source, lambda rows: Moments.of(rows, _BLOCK).variances)
     if not (is_loud := common > _LOUD).any():
         return None
     # A slow mode's power in a block also swings widely, but that of its steps does not.
-    steps = source.by_block(lambda rows: Moments.of(rows, _BLOCK, steps=True).powers, _BLOCK)
-    is_loud &= _over_quiet(steps) > _LOUD_STEPS
+    steps = _over_quiet(source, lambda rows: Moments.of(rows, _BLOCK, steps=True).powers)
+    is_loud &= steps > _LOUD_STEPS
     loud = np.zeros(len(common), bool)
     for start, stop in zip(*runs(~(common < _QUIET)), strict=True):
         if is_loud[start:stop].any():
@@ -94,10 +96,22 @@ def _events(source: Source) -> Events | None:
     return Events(np.where(rows[:, None] < 0, np.nan, data[rows] - levels), levels, rows, inside)
 
 
-def _over_quiet(powers: Doubles) -> Doubles:
+def _over_quiet(source: Source, powers_of: Callable[[Samples], Doubles]) -> Doubles:
     """Each block's power, over that of the quiet ones."""
-    powers[~(powers > 0)] = np.nan
-    ranks = np.isfinite(powers).sum(axis=0) // 5
-    quiet = np.sort(powers, axis=0)[ranks, np.arange(len(ranks))]
-    # The median over channels, so that one channel's spike is not taken for shaking.
-    return median((powers / quiet).T)
+
+    def heard(rows: Samples) -> Doubles:
+        powers = powers_of(rows)
+        return np.where(powers > 0, powers, np.nan)
+
+    # In a long recording, some of the blocks show what is quiet.
+    step = len(source.data) // (_BLOCK * _QUIET_BLOCKS) + 1
+    some = source.by_block(lambda rows: heard(rows)[::step], _BLOCK)
+    quiet = np.sort(some, axis=0)[np.isfinite(some).sum(axis=0) // 5, np.arange(some.shape[1])]
+
+    def relative(powers: Doubles) -> Doubles:
+        # The median over channels, so that one channel's spike is not taken for shaking.
+        return median((powers / quiet).T)
+
+    if step == 1:
+        return relative(some)
+    return source.by_block(lambda rows: relative(heard(rows)), _BLOCK)

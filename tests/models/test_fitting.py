@@ -13,6 +13,7 @@ from shmfast.models.linear.source import Source
 from shmfast.models.linear.survey import Gaps, Moments
 from shmfast.recordings import loss_patterns
 from shmfast.recordings.samples import interpolated, mean, run_lengths, runs
+from shmfast.repairing import events
 
 from helpers import run_python
 from signals import PALISADEN, SPREAD, miss, without
@@ -134,6 +135,15 @@ def test_a_burst_beyond_the_range_of_float32_is_fitted():
     data += np.random.default_rng(0).normal(0, 0.05, data.shape).cumsum(axis=0)
     data[1000:1300] *= 1e60
     assert fit_linear(Recording(data)).order
+
+
+def test_an_event_is_found_from_some_of_a_long_recordings_blocks(monkeypatch):
+    data = PALISADEN[:8000].copy()
+    data[3000:3600] *= 30
+    found = [events._events(Source.of(data)).rows]
+    monkeypatch.setattr(events, "_QUIET_BLOCKS", 40)
+    found.append(events._events(Source.of(data)).rows)
+    assert all(np.isin(np.arange(3000, 3600), rows).all() and len(rows) < 2000 for rows in found)
 
 
 def test_rows_that_are_left_out_no_longer_shape_the_model():

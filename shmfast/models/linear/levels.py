@@ -113,7 +113,7 @@ def _choose_factor(sources: Sequence[Source]) -> int:
     rows, periods = sum(len(source.data) for source in sources), []
     # Each pass looks at eight times slower modes than the last, in means of eight rows.
     means, stride = longest.rows(0, _MOST_VALUES // len(longest.columns)), 1
-    while len(means := Moments.of(means, 8).means) >= _SEGMENT:
+    while len(means := _plain_means(means, 8)) >= _SEGMENT:
         stride *= 8
         periods += [stride * period for period in _peak_periods(means)]
     if max(periods, default=0) < _SLOW_PERIOD:
@@ -122,6 +122,11 @@ def _choose_factor(sources: Sequence[Source]) -> int:
     # The quickest of them keeps at least twelve means to a period.
     factor = int(min(min(slow) / 12, LARGEST_FACTOR, rows / _ENOUGH_MEANS))
     return factor if factor >= 8 else 1
+
+
+def _plain_means(data: Samples, length: int) -> Doubles:
+    source = Source(data, range(data.shape[1]))
+    return source.by_block(lambda rows: Moments.of(rows, length).means.copy(), length)
 
 
 def _peak_periods(data: Doubles) -> list[float]:

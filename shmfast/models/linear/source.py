@@ -33,7 +33,7 @@ class Source(NamedTuple):
         return part if list(self.columns) == sorted(self.columns) else part.take(self.columns, 1)
 
     def by_block(self, summary: Callable[[Samples], Doubles], length: int) -> Doubles:
-        """`summary` gives a row for each block of `length` rows."""
+        """The summaries, end to end, of chunks that are whole blocks of `length` rows."""
         step = max(_CHUNK_VALUES // (len(self.columns) * length), 1) * length
         starts = range(0, len(self.data), step)
         return np.concatenate([summary(self.rows(start, start + step)) for start in starts])

@@ -1,10 +1,11 @@
 """Times `shmfast repair` on a folder of small files, beside another checkout's.
 
-    python -m benchmarks.archive [--against CHECKOUT] [--files 5000] [--print-only]
+    python -m benchmarks.archive [--against CHECKOUT] [--files 5000] [--models linear none]
 
 Each file has 1,000 rows of six of Palisaden's channels, with a tenth lost at random, and the CSV
 files have dated times. A time is that of the whole command, into a new folder. Each checkout fits
 its own model, on other rows. The error is the fills' RMS error over the signal's, in 20 files.
+`--files 100` takes under a minute.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ from shmfast.recordings.samples import Samples
 
 ROOT = Path(__file__).parent.parent
 _ROWS, _RATE, _TRAINING_ROWS, _SCORED = 1000, 20, 12000, 20
+_KINDS = ["linear", "none"]
 _NAMES = [f"ch{n + 1}" for n in range(6)]
 _FIT = "import shmfast as s, sys; s.save(s.fit_linear(s.read(sys.argv[1])), sys.argv[2])"
 
@@ -73,7 +75,7 @@ def error_in(source: Path, target: Path, truths: dict[str, Samples]) -> float:
     return float(np.linalg.norm(np.concatenate(errors)) / np.linalg.norm(np.concatenate(sizes)))
 
 
-def table(checkouts: dict[str, Path], count: int, folder: Path) -> Iterator[str]:
+def table(checkouts: dict[str, Path], count: int, kinds: list[str], folder: Path) -> Iterator[str]:
     signal = np.load(ROOT / "examples" / "palisaden_truth.npy").astype(np.float64).round(7)
     shmfast.write(shmfast.Recording(signal[:_TRAINING_ROWS], _RATE, _NAMES), folder / "fit.npz")
     models = [folder / f"{n}.safetensors" for n in range(len(checkouts))]
@@ -86,7 +88,7 @@ def table(checkouts: dict[str, Path], count: int, folder: Path) -> Iterator[str]
     for suffix in (".csv", ".npy"):
         source, target = folder / suffix[1:], folder / "out"
         truths = make_archive(source, signal[_TRAINING_ROWS:], count, suffix)
-        for kind in ("linear", "none"):
+        for kind in kinds:
             times, cells = [], []
             for checkout, model in zip(checkouts.values(), models, strict=True):
                 options = ["--rate", _RATE] + ["--model", model] * (kind == "linear")
@@ -106,15 +108,17 @@ def main() -> None:
     parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="with its extension built")
     parser.add_argument("--name", default="the other", help="of that checkout, for the table")
     parser.add_argument("--files", type=int, default=5000)
+    parser.add_argument("--models", nargs="+", choices=_KINDS, default=_KINDS)
     parser.add_argument("--print-only", action="store_true")
     args = parser.parse_args()
     checkouts = {"now": ROOT} | ({args.name: args.against.resolve()} if args.against else {})
     with tempfile.TemporaryDirectory() as folder:
-        text = "\n".join(table(checkouts, args.files, Path(folder)))
+        text = "\n".join(table(checkouts, args.files, args.models, Path(folder)))
     if args.print_only:
         print(text)
     else:
         command = f"python -m benchmarks.archive --files {args.files}"
+        command += " --against CHECKOUT" * bool(args.against)
         save_result("archive", "An archive of small files", command, text)
 
 

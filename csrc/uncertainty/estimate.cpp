@@ -19,6 +19,11 @@ void scale_power(TriedSizes& sizes, double by) {
   sizes.power *= by;
 }
 
+// Whether a stretch's vibration says anything of a cell's losses, which may lie beside an event.
+bool has_part_in(const LossSurvey::Cell& cell, double mean_loudness) {
+  return cell.wanted && 2 * cell.loudness > mean_loudness * cell.wanted;
+}
+
 // Trials meet only some of the gusts. Where the losses are widespread, all the measured samples
 // show their power better.
 void follow_measured_power(const LossSurvey& survey, std::vector<TriedSizes>& sizes) {
@@ -28,7 +33,7 @@ void follow_measured_power(const LossSurvey& survey, std::vector<TriedSizes>& si
     const double rows = survey.rows_in(n), all = rows * survey.loudness.mean(n * survey.step, rows);
     for (int c = 0; c < survey.channels; ++c) {
       const LossSurvey::Cell& cell = survey.cell(n, c);
-      if (!cell.wanted || !cell.measured) continue;
+      if (!cell.measured || !has_part_in(cell, all / rows)) continue;
       powers[c] += cell.wanted * squared(cell.spread), ++stretches[c];
       loudness[c] += cell.wanted * std::max(all - cell.loudness, 0.0) / (rows - cell.wanted);
     }
@@ -61,8 +66,7 @@ void follow_events(const LossSurvey& survey, std::vector<TriedSizes>& sizes) {
     const double swing = over_usual(powers.data(), usual);
     for (int c = 0; c < width && !std::isnan(swing); ++c) {
       const LossSurvey::Cell& cell = survey.cell(n, c);
-      // A loss beside the event has no part in it.
-      if (2 * cell.loudness > loudness[n] * cell.wanted) sums[c] += cell.loudness * swing;
+      if (has_part_in(cell, loudness[n])) sums[c] += cell.loudness * swing;
     }
   }
   for (int c = 0; c < width; ++c) {

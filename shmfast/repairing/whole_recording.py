@@ -136,7 +136,7 @@ def _with_model(
     level = _native.WithoutJumps(check.native if check else filler.native, remembers=True)
     with progress.stage("filling"):
         filled = fill_in_place(level, data, columns)
-    jumps = [Jump(columns[channel], *rest) for channel, *rest in level.found]
+    jumps = [Jump(columns[found[0]], *found[1:]) for found in level.found]
     whole = Uncertainty.of_model(data, filled, filler, columns, jumps, spectra)
     if not check:
         return _Fills(filler.name, whole, filler.longest_gap, unchecked=len(columns) > 2)

@@ -167,6 +167,16 @@ def test_a_channel_that_misses_a_smooth_event_in_noise():
     assert 0.5 < miss(fixed.data, truth, gap, fixed.expected_error["4"].rms) < 2
 
 
+def test_an_event_does_not_widen_sigma_in_the_quiet_around_it():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(0, 0.05, (16_000, 4))
+    truth[7000:9000] += earthquake(2000, 4)
+    lost = rng.random(truth.shape) < 0.1
+    fixed = repair(Recording(without(truth, lost)))
+    lost[6500:9500] = False
+    assert 0.7 < over_sigma(fixed, truth, lost) < 1.4
+
+
 def test_one_pulse_in_a_smooth_signal_does_not_upset_every_sigma():
     rng = np.random.default_rng(0)
     truth = signal.resample_poly(TRUTH[:2000] / SPREAD, 5, 1) + rng.normal(0, 0.002, (10_000, 6))

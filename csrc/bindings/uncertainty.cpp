@@ -17,7 +17,6 @@ template <class Work>
 void run_on(const Signal& signal, const Runtime& runtime, const Work& work) {
   if (signal.rows() * signal.channels() >= kValuesForThreads) return run_released(runtime, work);
   const py::gil_scoped_release released;
-  const FlushDenormals flush;
   Jobs alone;
   work(alone);
 }

@@ -137,12 +137,16 @@ Turn take_turn(const Fills& fills, const LossSurvey& survey, const TrialMethod& 
 std::vector<TriedSizes> sizes_by_analogy(const Fills& fills, const LossSurvey& survey,
                                          const TrialMethod& method,
                                          const std::vector<int>& untested, Jobs& jobs) {
+  // A dead channel's error also grows with a swing that the loudness does not show.
+  const auto swing = [&](size_t n) {
+    return std::fmax(survey.motions[n].swing / kBeyondChance, 1);
+  };
   std::vector<double> chances(survey.stretches());
   for (size_t n = 0; n < chances.size(); ++n) {
     double wanted = 0, measured = 0;
     for (int c : untested) wanted += survey.cell(n, c).wanted;
     for (int c = 0; c < survey.channels; ++c) measured += survey.cell(n, c).measured;
-    chances[n] = wanted * measured + 1e-9;
+    chances[n] = wanted * measured * swing(n) + 1e-9;
   }
   RandomNumbers random(2);
   const size_t count = std::min(kTurns, survey.rows / survey.trial_rows() + 1);
@@ -158,16 +162,24 @@ std::vector<TriedSizes> sizes_by_analogy(const Fills& fills, const LossSurvey& s
   const auto drift = [&](int c) {
     return method.wander.empty() || std::isnan(method.wander[c]) ? 0 : squared(method.wander[c]);
   };
-  RunningMean ratio, stray;
-  for (const Turn& turn : turns) {
-    if (turn.ratio > 0 && std::isfinite(turn.ratio)) ratio.add(turn.ratio);
+  RunningMean ratio, tried_swing, stray;
+  for (size_t n = 0; n < count; ++n) {
+    const Turn& turn = turns[n];
+    if (turn.ratio > 0 && std::isfinite(turn.ratio)) {
+      ratio.add(turn.ratio), tried_swing.add(swing(stretches[n]));
+    }
     if (turn.power > 0) stray.add(turn.shift / (drift(turn.hidden) + kUnsteadyShare * turn.power));
   }
   std::vector<TriedSizes> sizes;
   for (int c : untested) {
     RunningMean expected, fills_power;
     for (const Turn& turn : turns) expected.add(turn.expected[c]), fills_power.add(turn.powers[c]);
-    const double error = expected.value() * ratio.value();
+    double lost_swing = 0;
+    for (size_t n = 0; n < survey.stretches(); ++n) {
+      lost_swing +=
+          swing(n) * survey.cell(n, c).loudness / (survey.at_losses[c] * survey.wanted[c]);
+    }
+    const double error = expected.value() * ratio.value() * lost_swing / tried_swing.value();
     const double power = error + fills_power.value();
     const double level = stray.value() * (drift(c) + kUnsteadyShare * power);
     sizes.push_back({error, power, std::fmax(level, squared(kLeastStray) * drift(c))});

@@ -10,8 +10,6 @@ namespace shmfast {
 namespace {
 
 constexpr int kWidespread = 8;  // stretches
-// A swing counts if its power is this far beyond what the trials suggest.
-constexpr double kBeyondChance = 3;
 
 // The error follows the vibration's power as far as it is part of it.
 void scale_power(TriedSizes& sizes, double by) {
@@ -30,10 +28,10 @@ void follow_measured_power(const LossSurvey& survey, std::vector<TriedSizes>& si
   std::vector<double> powers(survey.channels), loudness(survey.channels);
   std::vector<int> stretches(survey.channels);
   for (size_t n = 0; n < survey.stretches(); ++n) {
-    const double rows = survey.rows_in(n), all = rows * survey.loudness.mean(n * survey.step, rows);
+    const double rows = survey.rows_in(n), all = rows * survey.motions[n].loudness;
     for (int c = 0; c < survey.channels; ++c) {
       const LossSurvey::Cell& cell = survey.cell(n, c);
-      if (!cell.measured || !has_part_in(cell, all / rows)) continue;
+      if (!cell.measured || !has_part_in(cell, survey.motions[n].loudness)) continue;
       powers[c] += cell.wanted * squared(cell.spread), ++stretches[c];
       loudness[c] += cell.wanted * std::max(all - cell.loudness, 0.0) / (rows - cell.wanted);
     }
@@ -48,30 +46,17 @@ void follow_measured_power(const LossSurvey& survey, std::vector<TriedSizes>& si
 // part is only noise. For a channel that missed the event, the others show by how much.
 void follow_events(const LossSurvey& survey, std::vector<TriedSizes>& sizes) {
   const int width = survey.channels;
-  std::vector<double> loudness, usual, powers, sums(width);
+  std::vector<double> sums(width);
   for (size_t n = 0; n < survey.stretches(); ++n) {
-    loudness.push_back(survey.loudness.mean(n * survey.step, survey.rows_in(n)));
-  }
-  const auto power = [&](size_t n, int c) {
-    const LossSurvey::Cell& cell = survey.cell(n, c);
-    const bool is_known = 2 * cell.measured > survey.rows_in(n) && cell.spread > 0;
-    return is_known ? squared(cell.spread) / loudness[n] : kLost;
-  };
-  for (int c = 0; c < width; ++c, powers.clear()) {
-    for (size_t n = 0; n < survey.stretches(); ++n) powers.push_back(power(n, c));
-    usual.push_back(lower_median_of_known(powers));
-  }
-  for (size_t n = 0; n < survey.stretches(); ++n, powers.clear()) {
-    for (int c = 0; c < width; ++c) powers.push_back(power(n, c));
-    const double swing = over_usual(powers.data(), usual);
+    const auto [loudness, swing] = survey.motions[n];
     for (int c = 0; c < width && !std::isnan(swing); ++c) {
       const LossSurvey::Cell& cell = survey.cell(n, c);
-      if (has_part_in(cell, loudness[n])) sums[c] += cell.loudness * swing;
+      if (has_part_in(cell, loudness)) sums[c] += cell.loudness * swing;
     }
   }
   for (int c = 0; c < width; ++c) {
-    const double more =
-        usual[c] * sums[c] / (survey.at_losses[c] * survey.wanted[c]) / sizes[c].power;
+    const double more = survey.usual_powers[c] * sums[c] /
+                        (survey.at_losses[c] * survey.wanted[c]) / sizes[c].power;
     if (more > kBeyondChance && std::isfinite(more)) scale_power(sizes[c], more);
   }
 }

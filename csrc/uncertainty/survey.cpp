@@ -213,6 +213,26 @@ void add_loudness(const Fills& fills, size_t first, size_t last, LossSurvey& sur
   }
 }
 
+void add_motions(LossSurvey& survey) {
+  for (size_t n = 0; n < survey.stretches(); ++n) {
+    survey.motions.push_back({survey.loudness.mean(n * survey.step, survey.rows_in(n)), kLost});
+  }
+  const auto power = [&](size_t n, int c) {
+    const LossSurvey::Cell& cell = survey.cell(n, c);
+    const bool is_known = 2 * cell.measured > survey.rows_in(n) && cell.spread > 0;
+    return is_known ? squared(cell.spread) / survey.motions[n].loudness : kLost;
+  };
+  std::vector<double> powers;
+  for (int c = 0; c < survey.channels; ++c, powers.clear()) {
+    for (size_t n = 0; n < survey.stretches(); ++n) powers.push_back(power(n, c));
+    survey.usual_powers.push_back(lower_median_of_known(powers));
+  }
+  for (size_t n = 0; n < survey.stretches(); ++n, powers.clear()) {
+    for (int c = 0; c < survey.channels; ++c) powers.push_back(power(n, c));
+    survey.motions[n].swing = over_usual(powers.data(), survey.usual_powers);
+  }
+}
+
 size_t whole_blocks(size_t trial_rows, size_t rows) {
   if (trial_rows >= rows) trial_rows = rows + kLoudnessRows - 1;
   return std::max<size_t>(trial_rows / kLoudnessRows, 1) * kLoudnessRows;
@@ -240,6 +260,7 @@ LossSurvey::LossSurvey(const Fills& fills, const ErrorModel& model, size_t trial
       [&](size_t first, size_t last) { measure(fills, predictor, first, last, *this, blocks); });
   loudness = loudness_from(std::move(blocks), fills, model, jobs);
   for_each_part([&](size_t first, size_t last) { add_loudness(fills, first, last, *this); });
+  add_motions(*this);
 
   for (size_t stretch = 0; stretch < stretches(); ++stretch) {
     for (int c = 0; c < channels; ++c) {

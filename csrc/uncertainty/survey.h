@@ -7,6 +7,9 @@
 
 namespace shmfast {
 
+// A power that is this many times another is beyond what gusts do by chance.
+constexpr double kBeyondChance = 3;
+
 struct LossSurvey {
   // Of one channel in one stretch.
   struct Cell {
@@ -15,13 +18,21 @@ struct LossSurvey {
     float loudness;       // the sum over the wanted samples
   };
 
+  // Of all channels in one stretch.
+  struct Motion {
+    double loudness;
+    double swing;  // the vibration's power over what that loudness usually brings, or NaN
+  };
+
   // `trial_rows` is rounded to whole blocks of loudness.
   LossSurvey(const Fills&, const ErrorModel&, size_t trial_rows, Jobs&);
 
   size_t rows, step;  // of the signal, and of each stretch but the last
   int channels;
   std::vector<Cell> cells;
+  std::vector<Motion> motions;
   Loudness loudness;
+  std::vector<double> usual_powers;  // of each channel's vibration, at the usual loudness
   // For each channel: its wanted and its measured samples, and the mean loudness at the former.
   std::vector<double> wanted, measured, at_losses;
 

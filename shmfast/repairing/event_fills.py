@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from shmfast.models.linear.survey import Moments
 from shmfast.recordings.samples import Indices, Mask, Samples, mean, median
 from shmfast.repairing.events import Events
 from shmfast.repairing.methods import Method
 from shmfast.repairing.uncertainty import Uncertainty
 
-# A fit cannot learn a channel that was measured during less than this share of the events' energy.
-_LEAST_MEASURED = 0.2
+# A fit learns a channel from its loud rows: those in blocks this far above the quietest one.
+_BLOCK, _LOUD, _ENOUGH_ROWS = 16, 15.0, 32
 
 
 class EventFills:
@@ -36,10 +37,12 @@ class EventFills:
 
 
 def _learnt(vibration: Samples) -> Mask:
-    squares = vibration**2
-    usual = median(squares)
-    energy = np.nan_to_num(mean(squares / np.where(usual > 0, usual, np.nan), axis=1))
-    return np.asarray(energy @ ~np.isnan(squares) >= _LEAST_MEASURED * energy.sum())
+    blocks = Moments.of(vibration, _BLOCK)
+    powers = blocks.powers
+    usual = median(powers)
+    common = mean(powers / np.where(usual > 0, usual, np.nan), axis=1)
+    loud = blocks.counts[common > _LOUD * np.fmin.reduce(common)]
+    return np.asarray(loud.sum(axis=0) >= min(_ENOUGH_ROWS, len(loud) * _BLOCK // 2))
 
 
 def _spans(marks: Mask) -> Indices:

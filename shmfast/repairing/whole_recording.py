@@ -97,7 +97,8 @@ def repair(
     # All that follows works in place, on this one copy.
     recorded = native_samples(recording.data)
     data = recorded if keep_flat else without_dropouts(recorded, usual)
-    if not (has_dropouts := data is not recorded):
+    has_dropouts = data is not recorded
+    if np.may_share_memory(data, recording.data):
         data = _native.copied(recorded, runtime())
     if model:
         fills = _with_model(data, model, filler, columns, recording.names(), rate)

@@ -99,6 +99,16 @@ def test_a_dead_sensor_that_drifts_more_than_its_neighbours():
     assert 0.5 < np.sqrt(np.mean(np.square(ratios))) < 2
 
 
+def test_a_dead_channel_in_slow_strong_motion_that_its_model_never_saw():
+    earlier, truth = np.split(modes(24_000, 6, [0.1, 0.23]), 2)
+    truth[9000:11_000] += (
+        10 * np.hanning(2000)[:, None] * modes(2000, 6, [0.004, 0.006], 0.01, 0, 1)
+    )
+    lost = np.tile(np.arange(6) == 2, (len(truth), 1))
+    fixed = repair(Recording(without(truth, lost)), fit_linear(Recording(earlier)))
+    assert 1 / 3 < miss(fixed.data, truth, lost, fixed.expected_error["3"].rms) < 3
+
+
 def test_sigma_has_the_shape_of_the_models_own_errors(models):
     model, order = models["linear"], [3, 0, 5, 1, 4, 2]
     truth = np.resize(TRUTH[:16], (12_000, 6))  # the loudness never changes
@@ -156,6 +166,16 @@ def test_sigma_grows_where_the_channels_stop_following_each_other(size):
     data = truth.copy()
     data[gap] = np.nan
     assert 0.5 < over_sigma(repair(Recording(data)), truth, gap) < 2
+
+
+def test_a_channel_that_has_only_an_events_coda_is_still_filled_by_its_fit():
+    truth, gap = np.random.default_rng(0).normal(0, 0.05, (12_000, 14)), np.s_[5200:5700, 3]
+    truth[5000:7000] += earthquake(2000)
+    data = truth.copy()
+    data[gap] = np.nan
+    fixed = repair(Recording(data))
+    assert miss(fixed.data, truth, gap, truth[gap].std()) < 0.2
+    assert 0.3 < over_sigma(fixed, truth, gap) < 2
 
 
 def test_a_channel_that_misses_a_smooth_event_in_noise():

@@ -304,3 +304,10 @@ def test_a_stored_model_with_slow_modes_still_opens_and_repairs():
     fixed = repair(Recording(without(truth, lost), 100), DATA / "linear_slow_v3.safetensors")
     assert "slow modes" in fixed.method
     assert miss(fixed.data, truth, lost, 1) < 0.07
+
+
+def test_a_fit_on_whole_data_finds_the_order_and_ridge_that_belong_together():
+    model, truth = fit_linear(Recording(PALISADEN[:12_000])), PALISADEN[12_000:]
+    lost = np.random.default_rng(0).random(truth.shape) < 0.1
+    fixed = repair(Recording(without(truth, lost)), model, estimate_error=False)
+    assert np.linalg.norm((fixed.data - truth)[lost]) < 0.226 * np.linalg.norm(truth[lost])

@@ -45,19 +45,27 @@ def choose(covariance: Doubles, count: float, channels: int, last: Choice | None
         return found[order, ridge]
 
     order, index = last or (best(lags, _FIRST_RIDGE)[1], _FIRST_RIDGE)
-    # The lags that are not needed hardly move the best ridge, and cost the most.
-    reach = min(lags, order + order // 4)
-    if reach * channels > SMALL_SIDE and available_threads() > 1:
-        # Side by side, what is needed if the ridge stays. It does once the order has settled.
-        steps = [(reach, n) for n in (index, index - 1, index + 1) if 0 <= n < len(_RIDGES)]
-        whole = [(lags, index)] if 2 * reach > lags else []
-        in_parallel(lambda pair: best(*pair), dict.fromkeys(whole + steps))
-    while index + 1 < len(_RIDGES) and best(reach, index)[0] == -np.inf:
-        index += 1
-    for step in (-1, 1):
-        while 0 <= index + step < len(_RIDGES) and best(reach, index + step) > best(reach, index):
-            index += step
-    return Choice(best(lags, index)[1], index)
+    # The lags that are not needed hardly move the best ridge, and cost the most. A smaller ridge
+    # may make more of them worth having, and those a smaller ridge again.
+    reach = 0
+    while (wanted := min(lags, order + order // 4)) > reach:
+        reach, before = wanted, index
+        if reach * channels > SMALL_SIDE and available_threads() > 1:
+            # Side by side, what is needed if the ridge stays. It does once the order has settled.
+            steps = [(reach, n) for n in (index, index - 1, index + 1) if 0 <= n < len(_RIDGES)]
+            whole = [(lags, index)] if 2 * reach > lags else []
+            in_parallel(lambda pair: best(*pair), dict.fromkeys(whole + steps))
+        while index + 1 < len(_RIDGES) and best(reach, index)[0] == -np.inf:
+            index += 1
+        for step in (-1, 1):
+            while 0 <= index + step < len(_RIDGES) and best(reach, index + step) > best(
+                reach, index
+            ):
+                index += step
+        order = best(lags, index)[1]
+        if index == before and order <= reach:
+            break
+    return Choice(order, index)
 
 
 def whitening(covariance: Doubles, channels: int, choice: Choice) -> Doubles:

@@ -78,11 +78,13 @@ inline void patch_out(Linear layer, const float* tokens, Span span, Map g) {
   linear<kTokenWidth, kPatchRows * kPatchRow>(
       matmul_rows(span), tokens, layer,
       [=, count = span.count](int token, int column, Vec x) SHMFAST_LAMBDA {
-        column += (column >= kPatchRow) * to_second_row;
+        const auto place = [&]() SHMFAST_LAMBDA {
+          return column + (column >= kPatchRow) * to_second_row;
+        };
         // No hardware prefetcher follows these stores, and int8 leaves no time to wait for them.
         if (kBytes != Bytes::kNone)
-          prefetch(next.base, next.offset + token * kPatchRow + column, kLanes);
-        if (token < count) patches(token, column, x);
+          prefetch(next.base, next.offset + token * kPatchRow + place(), kLanes);
+        if (token < count) patches(token, place(), x);
       });
 }
 

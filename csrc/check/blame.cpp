@@ -122,6 +122,23 @@ class Search {
     }
   }
 
+  // An account must restore agreement, and need each of its faults for that.
+  void consider(const Faults& faults, const std::vector<int>& order) {
+    const Agreement& after = stretch_.agreement(faults);
+    // Channels agree for want of anything to judge, too, once enough of them are left out.
+    int left_out = 0;
+    for (const auto& [_, fault] : faults) left_out += !fault.gain;
+    if ((left_out > 1 && size_of(after.judged) <= left_out) || !is_restored(after)) return;
+    for (const auto& [channel, _] : faults) {
+      if (!is_needed(faults, channel)) return;
+    }
+    double cost = kPrice * faults.size();
+    for (int c : members(after.used)) cost += std::log(after.of[c].unexplained);
+    has_single_fault |= faults.size() == 1;
+    // Between accounts that differ only by rounding, the earlier stays.
+    if (!best || cost < best->cost - 1e-4) best = {cost, faults, order};
+  }
+
   const Agreement& rest(Channels left_out) { return stretch_.agreement(detached(left_out)); }
 
   std::optional<Account> best;
@@ -174,23 +191,6 @@ class Search {
     return simplest;
   }
 
-  // An account must restore agreement, and need each of its faults for that.
-  void consider(const Faults& faults, const std::vector<int>& order) {
-    const Agreement& after = stretch_.agreement(faults);
-    // Channels agree for want of anything to judge, too, once enough of them are left out.
-    int left_out = 0;
-    for (const auto& [_, fault] : faults) left_out += !fault.gain;
-    if ((left_out > 1 && size_of(after.judged) <= left_out) || !is_restored(after)) return;
-    for (const auto& [channel, _] : faults) {
-      if (!is_needed(faults, channel)) return;
-    }
-    double cost = kPrice * faults.size();
-    for (int c : members(after.used)) cost += std::log(after.of[c].unexplained);
-    has_single_fault |= faults.size() == 1;
-    // Between accounts that differ only by rounding, the earlier stays.
-    if (!best || cost < best->cost - 1e-4) best = {cost, faults, order};
-  }
-
   // Beside a gross fault, a healthy channel that is disturbed for a while may miss a little.
   bool is_restored(const Agreement& agreement) {
     const double allowed = std::clamp(stretch_.agreement().worst / 4.0, 1.0, kMild);
@@ -226,6 +226,17 @@ Channels channels_of(const Faults& faults) {
   Channels channels = 0;
   for (const auto& [channel, _] : faults) channels |= only(channel);
   return channels;
+}
+
+bool confirms(Stretch& stretch, const Faults& faults) {
+  for (const auto& [channel, fault] : faults) {
+    // A swap with a dead channel ends when that one comes back.
+    const bool is_taken = has(stretch.live(), fault.source) && !faults.count(fault.source);
+    if (!has(stretch.live(), channel) || is_taken) return false;
+  }
+  Search search(stretch);
+  search.consider(faults, {});
+  return search.best.has_value();
 }
 
 Verdict blame(Stretch& stretch, Channels likely) {

@@ -14,12 +14,16 @@ constexpr double kMild = 3;  // an excess that a knock near one sensor can cause
 struct Verdict {
   std::optional<Faults> faults;
   std::optional<Mismatch> mismatch;
+  bool is_repeated = false;  // the faults are the last stretch's, and were not sized anew
 
   bool is_healthy() const { return faults && faults->empty(); }
 };
 
 // The `likely` channels are tried first.
 Verdict blame(Stretch& stretch, Channels likely = 0);
+
+// Whether those faults, as they are, explain the stretch.
+bool confirms(Stretch& stretch, const Faults& faults);
 
 Channels channels_of(const Faults& faults);
 

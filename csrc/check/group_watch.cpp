@@ -5,8 +5,12 @@ namespace {
 
 // A channel is trusted again after agreeing this many times in a row.
 constexpr int kProbation = 2;
-// Short cuts are checked against a full search after this many hops, and glances after this many.
-constexpr int kRefresh = 16, kCalmRefresh = 64;
+// Short cuts are checked against a full search every so many hops, and a new fault once sooner.
+constexpr int kRefresh = 64, kFirstRefresh = 16;
+// A fault is dated back by at most this many hops in which it could not be named.
+constexpr int kLongestUnexplained = 16;
+// After so many hops the search begins with the same channels, and then with the same faults.
+constexpr int kSameChannels = 4, kSameFaults = 12;
 constexpr double kDoubt = 0.6;  // an excess that is too near 1 for a short cut
 
 bool has_same_labels(const Verdict& verdict, const Faults& others) {
@@ -55,7 +59,8 @@ bool GroupWatch::begins_well(const HopPair& pair, CheckRoom& room) {
 
 Verdict GroupWatch::judge(const HopPair& pair, CheckRoom& room) {
   if (pair.count() < (has_begun_ ? kHop : kHop / 2)) return {};
-  const bool is_careful = ++steady_ % (is_calm_ ? kCalmRefresh : kRefresh) == 0;
+  ++steady_;
+  const bool is_careful = steady_ % kRefresh == 0 || (steady_ == kFirstRefresh && !is_calm_);
   if (!std::exchange(has_begun_, true) && begins_well(pair, room)) {
     is_calm_ = true;
     return {Faults{}, {}};
@@ -74,7 +79,11 @@ Verdict GroupWatch::look(const Columns& rows, bool is_careful, CheckRoom& room) 
   // With nothing to judge, a glance will notice when there is again.
   is_calm_ = !distrusted();
   if (size_of(stretch->live()) < 2) return {};
-  Verdict verdict = blame(*stretch, is_careful || steady_ < 4 ? 0 : channels_of(last_));
+  if (!is_careful && steady_ >= kSameFaults && !last_.empty() && confirms(*stretch, last_)) {
+    settle(last_, stretch->agreement(last_).judged);
+    return {last_, {}, true};
+  }
+  Verdict verdict = blame(*stretch, is_careful || steady_ < kSameChannels ? 0 : channels_of(last_));
   began_ = 0;
   int change = 0;
   if (!verdict.is_healthy() && !has_same_labels(verdict, last_)) {
@@ -105,7 +114,8 @@ Verdict GroupWatch::look(const Columns& rows, bool is_careful, CheckRoom& room) 
     settle(*verdict.faults, stretch->agreement(*verdict.faults).judged);
   } else {
     for (int c = 0; c < group_.channels; ++c) {
-      unexplained_[c] = plain.of[c].excess > 1 ? std::min(unexplained_[c] + 1, kRefresh) : 0;
+      unexplained_[c] =
+          plain.of[c].excess > 1 ? std::min(unexplained_[c] + 1, kLongestUnexplained) : 0;
     }
   }
   is_calm_ = !is_changing && !distrusted() && (verdict.faults || !plain.judged);

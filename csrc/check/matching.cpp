@@ -15,23 +15,23 @@ constexpr double kLeastSaving = 0.02;
 // Adds a segment's spectrum to the rows that it is of.
 void add_rows(const Waves& waves, const Spectrum& x, float* rows) {
   for (int t = 0; t < kHalfSegment; ++t) {
-    float even = 0, odd = 0;
-    for (int i = 0; i < kBins; ++i) {
-      even += x.re.at[i] * waves.at[t].re.at[i], odd += x.im.at[i] * waves.at[t].im.at[i];
-    }
+    const float even = dot(x.re, waves.at[t].re), odd = dot(x.im, waves.at[t].im);
     const float tapered = taper(t);
     rows[t] += (even + odd) / tapered, rows[kSegment - 1 - t] += (even - odd) / tapered;
   }
 }
 
-// Its dot product with kTaps values gives the value `fraction` after the one at kTaps / 2.
-std::array<float, kTaps> interpolator(double fraction) {
-  std::array<float, kTaps> taps;
-  for (int i = 0; i < kTaps; ++i) {
-    const double x = kPi * (i - kTaps / 2 - fraction), window = std::cos(x / (kTaps + 2));
-    taps[i] = x ? std::sin(x) / x * window * window : 1;
-  }
-  return taps;
+// Its dot product with kTaps values gives the one that lies `part` steps after that at kTaps / 2.
+const float* interpolator(int part) {
+  static const auto taps = [] {
+    std::array<float, kUpsampling * kTaps> all;
+    for (int i = 0; i < kUpsampling * kTaps; ++i) {
+      const double x = kPi * (i % kTaps - kTaps / 2 - double(i / kTaps) / kUpsampling);
+      all[i] = x ? std::sin(x) / x * std::pow(std::cos(x / (kTaps + 2)), 2) : 1;
+    }
+    return all;
+  }();
+  return &taps[part * kTaps];
 }
 
 // The real part of m[i][i] + m[j][j] - m[i][j] - m[j][i].
@@ -49,6 +49,11 @@ Spectrum times(const Spectrum& given, float re, float im) {
 }  // namespace
 
 Stretch::Match Stretch::match(int channel, Channels witnesses) {
+  const auto [known, is_new] = matches_.try_emplace({channel, witnesses});
+  return is_new ? known->second = find_match(channel, witnesses) : known->second;
+}
+
+Stretch::Match Stretch::find_match(int channel, Channels witnesses) {
   const int n = channels();
   const Segments& segments = plain_->segments;
   const std::vector<int> list = members(witnesses);
@@ -90,7 +95,7 @@ Stretch::Match Stretch::match(int channel, Channels witnesses) {
   Match best{unmoved, 0, unmoved};
   for (int part = 0; part < kUpsampling; ++part) {
     const double fraction = double(part) / kUpsampling;
-    dots(sums.data(), 1, length, interpolator(fraction).data(), kTaps, between.data());
+    dots(sums.data(), 1, length, interpolator(part), kTaps, between.data());
     const int peak = std::max_element(between.begin(), between.end()) - between.begin();
     if (gain(between[peak]) > best.late_gain) {
       best.lag = peak - length / 2 + fraction, best.late_gain = gain(between[peak]);

@@ -14,18 +14,10 @@ constexpr double kTiny = 1e-30;
 // An overflow must not pass for agreement.
 double bounded(double value) { return std::abs(value) < 1e30 ? value : 1e30; }
 
-double weighted(const Bins& weights, const Bins& values) {
-  float sums[4] = {};
-  for (int i = 0; i < kBins; i += 4) {
-    for (int lane = 0; lane < 4; ++lane) sums[lane] += weights.at[i + lane] * values.at[i + lane];
-  }
-  return (sums[0] + sums[2]) + (sums[1] + sums[3]);
-}
-
 double weighted_power(const Bins& weights, const Spectrum& x) {
   Bins power;
   for (int i = 0; i < kBins; ++i) power.at[i] = x.re.at[i] * x.re.at[i] + x.im.at[i] * x.im.at[i];
-  return weighted(weights, power);
+  return dot(weights, power);
 }
 
 }  // namespace
@@ -96,8 +88,8 @@ std::vector<double> Predictor::misses(const Spectrum* spectra, int segments, Cha
   const std::vector<int> list = members(used);
   ForChannels<double> may, should;
   for (int c : list) {
-    may[c] = weighted(room.weights[c], room.unexplained[c]) + kTiny;
-    should[c] = weighted(room.weights[c], powers_[c]) + kTiny;
+    may[c] = dot(room.weights[c], room.unexplained[c]) + kTiny;
+    should[c] = dot(room.weights[c], powers_[c]) + kTiny;
   }
   std::vector<double> misses, powers;
   for (int s = 0; s < segments; ++s) {

@@ -31,6 +31,14 @@ inline Bins all_bins(float value) {
   return bins;
 }
 
+inline float dot(const Bins& a, const Bins& b) {
+  float sums[4] = {};  // apart, so that they fill a vector
+  for (int i = 0; i < kBins; i += 4) {
+    for (int lane = 0; lane < 4; ++lane) sums[lane] += a.at[i + lane] * b.at[i + lane];
+  }
+  return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
 inline std::complex<float> bin_of(const Spectrum& x, int bin) {
   return {x.re.at[bin], x.im.at[bin]};
 }

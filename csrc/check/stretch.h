@@ -54,6 +54,7 @@ class Stretch {
   const Predictor& predictor(const Version&, const std::vector<int>& holders, Channels used,
                              std::optional<Predictor>& own);
   Agreement corrected(const Faults& faults);
+  Match find_match(int channel, Channels witnesses);
   std::vector<double> misses(Channels without);
 
   const Group& group_;
@@ -66,6 +67,7 @@ class Stretch {
   std::optional<Predictor> predictor_;  // of the live channels as they are
   std::map<Faults, Agreement> agreements_;
   std::map<Channels, std::vector<double>> misses_;
+  std::map<std::pair<int, Channels>, Match> matches_;
   std::vector<Spectrum> products_;  // the measured cross-spectra, once they are needed
 };
 

@@ -31,7 +31,7 @@ Fault Watch::Readings::fault() const {
 }
 
 bool Watch::Readings::is_overruled_by(const Fault& other) const {
-  return count > 3 * kPersistent && !other.is_like(fault()) &&
+  return count > 3 * kPersistent && faults.size() >= kPersistent && !other.is_like(fault()) &&
          std::all_of(faults.end() - (kPersistent - 1), faults.end(),
                      [&](const Fault& earlier) { return earlier.is_like(other); });
 }
@@ -124,7 +124,7 @@ void Watch::judge_first() {
     if (!verdicts_[g].faults) continue;
     for (const auto& [c, fault] : *verdicts_[g].faults) {
       note(first + c, {fault.label, first + fault.source, fault.gain, fault.lag * step},
-           position_ + groups_[g].began() * step);
+           position_ + groups_[g].began() * step, verdicts_[g].is_repeated);
     }
   }
 }
@@ -148,15 +148,16 @@ void Watch::count(const std::vector<Verdict>& verdicts) {
   }
 }
 
-void Watch::note(int channel, const Fault& fault, int64_t began) {
+void Watch::note(int channel, const Fault& fault, int64_t began, bool is_repeated) {
   Readings& readings = open_.try_emplace(channel, position_, began).first->second;
   if (readings.is_overruled_by(fault)) {
     const int64_t change = position_ - (kPersistent - 1) * int64_t(hop());
     remember(readings.episode(channel, change));
     readings = {change, change};
   }
-  if (readings.faults.size() == kReadings) readings.faults.pop_front();
-  readings.faults.push_back(fault);
+  if (!is_repeated || readings.faults.empty() || !fault.is_like(readings.fault()))
+    readings.faults.push_back(fault);
+  if (readings.faults.size() > kReadings) readings.faults.pop_front();
   readings.seen = position_ + 2 * hop(), ++readings.count;
 }
 

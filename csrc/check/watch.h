@@ -49,7 +49,7 @@ class Watch {
   std::optional<float> glance(const HopPair& pair);
   void judge_first();
   void count(const std::vector<Verdict>& verdicts);
-  void note(int channel, const Fault& fault, int64_t began);
+  void note(int channel, const Fault& fault, int64_t began, bool is_repeated);
   void remember(const Episode& episode);
   void drop_first();
 

@@ -154,7 +154,7 @@ def _measured(signals: Sequence[Samples], step: int) -> list[Complexes] | None:
         # Loud excerpts count for no more than quiet ones.
         usual = median(np.where(powers > 0, powers, np.nan))
         weights = 1 / np.maximum(np.nan_to_num(median((powers / usual).T)), 0.5)
-        sums = (np.tensordot(weights, part, 1) for part in (products, shared, scraps))
+        sums: list[Any] = [np.tensordot(weights, part, 1) for part in (products, shared, scraps)]
         matrices.append(_as_if_whole(*sums))
     return matrices
 

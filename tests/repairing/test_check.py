@@ -123,6 +123,18 @@ def test_hops_that_were_put_off_do_not_make_a_weak_fault_late(start):
     assert distrusted[:4] == (every_hop.start, len(x), "c", "gain")
 
 
+def test_a_lasting_fault_is_followed_when_it_changes_and_ends():
+    x, checked = PALISADEN.astype(np.float64), check()
+    x[:9000, 2] *= 2
+    x[9000:18000, 2] *= -1
+    through(checked.native, [x])
+    gain, upside_down = checked.distrusted
+    assert [(d.channel, d.label) for d in checked.distrusted] == [("c", "gain"), ("c", "reversed")]
+    assert gain.start == 0
+    assert gain.stop == upside_down.start == pytest.approx(9000, abs=2 * HOP)
+    assert 18000 <= upside_down.stop <= 18000 + 3 * HOP
+
+
 def test_a_short_signal_that_does_not_fit_is_refused_at_its_end():
     filler = check().native
     filler.push(TRUTH[:900, ::-1])

@@ -14,6 +14,9 @@ from shmfast.engines.api import load_network
 from shmfast.models.model_file import read_model
 from shmfast.networks.architecture import TFGFormerArchitecture
 
+# The peers' packages report their use to their makers, unless these are set before they load.
+os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", ORT_DISABLE_TELEMETRY="1")
+
 Call = Callable[[], npt.NDArray[Any]]
 Variants = Iterator[tuple[str, Call]]
 
@@ -24,6 +27,7 @@ class Job:
     onnx: Path  # with its DFTs as matmuls: the runtimes' own DFT operators are far slower
     inputs: dict[str, npt.NDArray[Any]]
     threads: int
+    runtime: str = "shmfast"
     tensors: bool = False  # whether shmfast is given tensors in place of arrays
     precision: str = "float32"  # ONNX Runtime has no bfloat16 on a CPU, and stays in float32
 
@@ -97,18 +101,24 @@ def onnx_runtime(job: Job) -> Variants:
         yield f"{name} optimisations", lambda session=session: session.run(None, job.inputs)[0]  # type: ignore[misc]
 
 
+def openvino_model(job: Job) -> Any:
+    import openvino
+
+    model = openvino.Core().read_model(job.onnx)
+    model.reshape({name: list(array.shape) for name, array in job.inputs.items()})
+    return model
+
+
 def openvino(job: Job) -> Variants:
     import openvino
 
-    core = openvino.Core()
-    model = core.read_model(job.onnx)
-    model.reshape({name: list(array.shape) for name, array in job.inputs.items()})
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_PRECISION_HINT": "f32" if job.precision == "float32" else "bf16",
         "INFERENCE_NUM_THREADS": job.threads,
     }
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    compiled = openvino.Core().compile_model(openvino_model(job), "CPU", settings)
+    request = compiled.create_infer_request()
     yield "static shapes", lambda: request.infer(job.inputs, share_inputs=True)[0]
 
 

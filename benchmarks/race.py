@@ -12,7 +12,7 @@ import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -38,11 +38,11 @@ _TRIALS = 3
 _chosen: Call  # in each runtime's own process
 
 
-def _prepare(runtime: str, job: Job, seconds: float) -> Result:
+def _prepare(job: Job, seconds: float) -> Result:
     global _chosen
     # The same cores for all, because one core can be slow for minutes while the next is not.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job.threads])
-    variants = dict(RUNTIMES[runtime][0](job))
+    variants = dict(RUNTIMES[job.runtime][0](job))
     # In turns, because a slow spell can last longer than one variant's trial.
     name = min(
         (min(time_calls(call, seconds, at_least=2)), name)
@@ -68,20 +68,22 @@ Workers = dict[str, ProcessPoolExecutor]
 
 
 @contextmanager
-def processes(runtimes: Sequence[str]) -> Iterator[Workers]:
-    """One for each runtime. They serve any number of races on the same number of threads."""
+def processes(entries: Iterable[str]) -> Iterator[Workers]:
+    """One for each entry. They serve any number of races on the same number of threads."""
     # By default glibc returns large tensors to the system, and PyTorch pays to fault them back in.
     os.environ.update(MALLOC_MMAP_THRESHOLD_=str(1 << 25), MALLOC_TRIM_THRESHOLD_=str(1 << 32))
     spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        yield {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in runtimes}
+        yield {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in entries}
 
 
-def race(workers: Workers, job: Job, rounds: int, seconds: float = 0.5) -> dict[str, Result]:
+def race(
+    workers: Workers, jobs: dict[str, Job], rounds: int, seconds: float = 0.5
+) -> dict[str, Result]:
     results = {}
     for name, worker in workers.items():
         print(f"preparing {name}", file=sys.stderr)
-        results[name] = worker.submit(_prepare, name, job, seconds / 5).result()
+        results[name] = worker.submit(_prepare, jobs[name], seconds / 5).result()
     for _ in range(rounds):
         for name, worker in workers.items():
             results[name].times += worker.submit(_round, seconds).result()

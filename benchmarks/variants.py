@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from benchmarks.cpu import parser_for, publish
+from benchmarks.cpu import FLOATING, parser_for, publish
 from benchmarks.peers import RUNTIMES
 from benchmarks.wide import Point, ratio_table
 from shmfast.networks.architecture import (
@@ -30,7 +30,7 @@ CHANGES: list[dict[str, Any]] = [
 
 
 def main() -> None:
-    parser = parser_for(__doc__)
+    parser = parser_for(__doc__, FLOATING)
     parser.add_argument("--peers", nargs="+", choices=list(RUNTIMES)[1:])
     parser.add_argument(
         "--short", action="store_true", help="two blocks, brief rounds, and only OpenVINO"

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.cpu import parser_for, publish, write_job
+from benchmarks.cpu import FLOATING, parser_for, publish, write_job
 from benchmarks.peers import RUNTIMES
 from benchmarks.race import Workers, processes, race
 from shmfast.extensions import _native
@@ -76,7 +76,9 @@ def _row(point: Point, workers: Workers, precision: str, rounds: int, seconds: f
     with tempfile.TemporaryDirectory() as folder:
         job = write_job(random_network(point.sizes), workload, point.threads, Path(folder))
         job = replace(job, tensors=point.tensors, precision=precision)
-        results = race(workers, job, rounds, seconds)
+        results = race(
+            workers, {name: replace(job, runtime=name) for name in workers}, rounds, seconds
+        )
     times = {name: 1e3 * float(np.median(result.times)) for name, result in results.items()}
     ours, best = times.pop("shmfast"), min(times, key=times.__getitem__)
     row = (
@@ -89,7 +91,7 @@ def _row(point: Point, workers: Workers, precision: str, rounds: int, seconds: f
 
 
 def main() -> None:
-    parser = parser_for(__doc__)
+    parser = parser_for(__doc__, FLOATING)
     parser.add_argument(
         "--peers",
         nargs="+",

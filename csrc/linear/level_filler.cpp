@@ -1,11 +1,9 @@
 #include "linear/level_filler.h"
 
 #include <cmath>
-#include <optional>
 #include <stdexcept>
 #include <tuple>
 
-#include "linear/fallback.h"
 #include "linear/outliers.h"
 
 namespace shmfast {
@@ -18,52 +16,6 @@ constexpr size_t kGlance = 64;
 constexpr size_t kHopsForThread = 3;
 
 }  // namespace
-
-struct LevelFiller::Workspace {
-  Workspace(const Factors& shared, int channels) : factors(shared), filled(channels) {}
-  Factors factors;
-  RowQueue filled;
-};
-
-struct LevelFiller::Hop {
-  explicit Hop(int channels) : rows(channels), vibration(channels) {}
-
-  void solve(const LinearLevel& level, Blackouts blackouts, Workspace& work) {
-    const std::vector<int>& varying = level.varying;
-    const size_t width = vibration.channels(), count = before + rows.count() + after;
-    // A stuck channel counts as lost.
-    std::vector<double> zeros(width), factors(width);
-    for (size_t c = 0; c < width; ++c) factors[c] = scales[c] > 0 ? 1 / scales[c] : kLost;
-    double* window = vibration[0];
-    signal_kernels().subtract_lines(window, count, width, zeros.data(), zeros.data(),
-                                    factors.data(), window);
-    work.filled.clear();
-    double* filled = work.filled.extend(count);
-    if (varying.size() == width) {
-      checked_fill(*level.solver, window, count, blackouts, work.factors, filled);
-    } else {
-      double* packed = window;
-      for (size_t t = 0; t < count; ++t) {
-        for (int c : varying) *packed++ = window[t * width + c];
-      }
-      if (level.solver) checked_fill(*level.solver, window, count, blackouts, work.factors, filled);
-      std::fill_n(window, count * width, 0);
-      for (size_t t = 0; t < count; ++t) {
-        for (int c : varying) window[t * width + c] = *filled++;
-      }
-      filled = window;
-    }
-    const Rows own{filled + before * width, rows.count(), int(width)};
-    knots->fill_around(position, own, scales.data(), rows[0]);
-  }
-
-  size_t position, before, after;
-  RowQueue rows;       // as they came, and then filled
-  RowQueue vibration;  // of those and their margins
-  std::vector<double> scales;
-  std::vector<uint8_t> marks;
-  std::optional<Knots> knots;
-};
 
 LevelFiller::State::State(const LinearLevel& level)
     : rows(level.channels()),
@@ -188,11 +140,11 @@ void LevelFiller::start_hop(Jobs& jobs, RowQueue& final) {
   Jobs::Ticket ticket;
   if (prepare(state_, 0, count, *hop)) {
     if (!workspaces_ || int(workspaces_->size()) < jobs.threads()) {
-      workspaces_ =
-          std::make_shared<std::vector<Workspace>>(jobs.threads(), Workspace(factors_, channels));
+      workspaces_ = std::make_shared<std::vector<Hop::Workspace>>(
+          jobs.threads(), Hop::Workspace(factors_, channels));
     }
     ticket = jobs.add([hop, level = level_, blackouts = blackouts_, work = workspaces_](
-                          int thread) { hop->solve(*level, blackouts, (*work)[thread]); });
+                          int thread) { hop->fill(*level, blackouts, (*work)[thread]); });
   }
   running_.emplace_back(hop, std::move(ticket));
   const size_t history = std::min(state_.history + count, blackouts_.reach);
@@ -233,8 +185,8 @@ void LevelFiller::peek(Rows more, size_t count, RowQueue& filled) const {
   if (count > state.waiting()) throw std::invalid_argument("the filler does not hold these rows");
   Hop hop(channels);
   if (count && prepare(state, state.waiting() - count, count, hop)) {
-    Workspace work(factors_, channels);
-    hop.solve(*level_, blackouts_, work);
+    Hop::Workspace work(factors_, channels);
+    hop.fill(*level_, blackouts_, work);
   }
   filled.append(hop.rows.rows());
 }

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "linear/baseline.h"
+#include "linear/hop.h"
 #include "linear/model.h"
 #include "linear/outlook.h"
 #include "linear/pieces.h"
@@ -39,8 +40,6 @@ class LevelFiller : public Filler {
     Proportions proportions;
     size_t waiting() const { return rows.count() - history; }
   };
-  struct Hop;
-  struct Workspace;
 
   // For `count` of the waiting rows, after `skipped`. False if none of their samples is lost.
   bool prepare(State& state, size_t skipped, size_t count, Hop& hop) const;
@@ -57,7 +56,7 @@ class LevelFiller : public Filler {
   State state_;
   std::deque<std::pair<std::shared_ptr<Hop>, Jobs::Ticket>> running_;
   std::vector<std::shared_ptr<Hop>> spare_;
-  std::shared_ptr<std::vector<Workspace>> workspaces_;  // one for each thread
+  std::shared_ptr<std::vector<Hop::Workspace>> workspaces_;  // one for each thread
 };
 
 }  // namespace shmfast

@@ -104,3 +104,19 @@ def test_a_repair_that_is_interrupted_leaves_the_next_one_unharmed(model):
     expected = filled_copy(filler, data)[0]
     filler.push(data[:5000])
     assert np.array_equal(filled_copy(filler, data)[0], expected)
+
+
+def test_a_channel_that_one_mode_makes_loud_is_not_taken_for_a_changed_one():
+    quiet, mode = (
+        modes(9000, 8, [0.03, 0.07, 0.12], noise=0.002),
+        modes(9000, 1, [0.05], noise=0, seed=1),
+    )
+    shape = np.r_[1, np.full(7, 0.03)]
+    model = fit_linear(Recording((quiet + mode * shape)[:6000]))
+    truth = (0.02 * quiet + mode * shape)[6000:]
+    lost = np.random.default_rng(0).random(truth.shape) < 0.3
+    result, _ = filled_copy(model.filler().native, without(truth, lost))
+    whole = model.solver.fill((without(truth, lost) - model.offsets) / model.scales)
+    assert miss(result, truth, lost, 1) < 1.2 * miss(
+        whole * model.scales + model.offsets, truth, lost, 1
+    )

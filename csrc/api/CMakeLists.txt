@@ -17,7 +17,19 @@ set_target_properties(shmfast PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 if(NOT APPLE)
   # Hidden visibility alone still exports the standard library's templates.
   target_link_options(shmfast PRIVATE
-    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:--gc-sections)
+endif()
+
+# The library must stay under 2 MB, and the kernels take most of that. So the rest is compiled for
+# size, but for files that have loops over every sample.
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  foreach(library shmfast_core shmfast_api)
+    target_compile_options(${library} PRIVATE -Os -ffunction-sections -fdata-sections)
+  endforeach()
+  set(hot_sources ${core_sources})
+  list(FILTER hot_sources INCLUDE REGEX "csrc/(linear/[^/]*|(finite|signal/proportions).cpp)$")
+  set_source_files_properties(${hot_sources} TARGET_DIRECTORY shmfast_core
+    PROPERTIES COMPILE_OPTIONS "-O2;-ftree-vectorize")
 endif()
 
 # Neither package names the prefix, so an installed tree can be moved.

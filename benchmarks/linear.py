@@ -34,8 +34,14 @@ class Case(NamedTuple):
     highest: float = 8.0  # mode, in Hz
 
 
-LOSSES = ("10% at random", "50% at random", "10% in gaps of 5 s", "6 dead sensors")
-LOSSES += ("6 dead for a third of the time", "10% in blackouts of 5 s")
+LOSSES = (
+    "10% at random",
+    "50% at random",
+    "10% in gaps of 5 s",
+    "6 dead sensors",
+    "6 dead for a third of the time",
+    "10% in blackouts of 5 s",
+)
 CASES = [
     *(Case(loss, loss) for loss in LOSSES),
     *(Case(f"{n} channels", channels=n) for n in (2, 6, 128)),
@@ -69,7 +75,7 @@ def write(case: Case, seed: int, folders: list[Path]) -> None:
     for folder in folders:
         folder.mkdir()
         for name, part in parts.items():
-            np.save(folder / name, part)
+            np.save(folder / name, np.asarray(part))
 
 
 class Checkout:

@@ -57,4 +57,10 @@ void run_released(const Runtime& runtime, const Work& work) {
   Jobs::run(runtime, work);
 }
 
+template <class Work>
+void run_released(const Runtime& runtime, const Signal& signal, const Work& work) {
+  const py::gil_scoped_release released;
+  Jobs::run(runtime, signal.rows() * signal.channels(), work);
+}
+
 }  // namespace shmfast

@@ -8,15 +8,10 @@
 namespace shmfast {
 namespace {
 
-// Waking the threads takes longer than this many values do.
-constexpr py::ssize_t kFewValues = 1 << 16;
-
 template <class Work>
 void run_sized(const Runtime& runtime, py::ssize_t values, const Work& work) {
-  if (values > kFewValues) return run_released(runtime, work);
   const py::gil_scoped_release released;
-  Jobs alone;
-  work(alone);
+  Jobs::run(runtime, values / 4, work);  // these passes are quicker than a repair's
 }
 
 void for_each(const Runtime& runtime, size_t count, const py::function& body) {

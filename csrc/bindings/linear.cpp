@@ -76,7 +76,7 @@ std::shared_ptr<Filler> filler(
     jumps.push_back({channel, before, after, size});
   }
   std::shared_ptr<Filler> made;
-  run_released(runtime, [&](Jobs& jobs) {
+  run_released(runtime, signal, [&](Jobs& jobs) {
     made = linear_filler(as_const(levels), longest_gap, signal, jumps, jobs);
   });
   return made;
@@ -97,7 +97,7 @@ Array<double> means(const py::array& data, int factor, const Runtime& runtime) {
   const Signal signal = signal_of(data);
   require(factor > 0 && signal.channels() <= kMostChannels);
   Numbers found;
-  run_released(runtime, [&](Jobs& jobs) { found = block_means(signal, factor, jobs); });
+  run_released(runtime, signal, [&](Jobs& jobs) { found = block_means(signal, factor, jobs); });
   return array_of({found.data(), found.size() / signal.channels(), signal.channels()});
 }
 

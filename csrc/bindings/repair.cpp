@@ -9,16 +9,7 @@
 namespace shmfast {
 namespace {
 
-// Fewer values are not worth waking a thread for.
-constexpr size_t kValuesForThreads = 1 << 13;
 constexpr std::chrono::milliseconds kBetweenReports{100};
-
-template <class Work>
-void run_on(size_t values, const Runtime& runtime, const Work& work) {
-  if (values >= kValuesForThreads) return Jobs::run(runtime, work);
-  Jobs alone;
-  work(alone);
-}
 
 Array<bool> fill(Filler& filler, py::array data, std::vector<int> columns,
                  const std::vector<int>& unknown, const Runtime& runtime,
@@ -36,9 +27,8 @@ Array<bool> fill(Filler& filler, py::array data, std::vector<int> columns,
     advance(rows, signal.rows());
     due = std::chrono::steady_clock::now() + kBetweenReports;
   };
-  const py::gil_scoped_release released;
-  run_on(signal.rows() * signal.channels(), runtime,
-         [&](Jobs& jobs) { fill_signal(filler, signal, marks, jobs, {unknown, report}); });
+  run_released(runtime, signal,
+               [&](Jobs& jobs) { fill_signal(filler, signal, marks, jobs, {unknown, report}); });
   return filled;
 }
 
@@ -56,7 +46,7 @@ struct SharedStream {
     {
       const py::gil_scoped_release released;
       const std::lock_guard lock(mutex);
-      run_on(rows * channels / 4, runtime, [&](Jobs& jobs) { step(jobs, data, filled); });
+      Jobs::run(runtime, rows * channels, [&](Jobs& jobs) { step(jobs, data, filled); });
     }
     const auto* marks = reinterpret_cast<const bool*>(filled[0]);
     return py::make_tuple(array_of(data.rows()), Array<bool>({data.count(), channels}, marks));

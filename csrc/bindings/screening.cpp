@@ -26,7 +26,7 @@ py::object without_dropouts(const py::array& data, const std::optional<Statistic
                             const Runtime& runtime) {
   const Signal signal = signal_of(data);
   std::vector<Dropout> found;
-  run_released(runtime, [&](Jobs& jobs) {
+  run_released(runtime, signal, [&](Jobs& jobs) {
     const auto usual = given ? checked(*given, signal.channels()) : at_first_movement(signal);
     found = find_dropouts(signal, usual, jobs);
   });
@@ -42,7 +42,7 @@ py::object without_dropouts(const py::array& data, const std::optional<Statistic
 std::vector<JumpTuple> jumps_of(const py::array& data, const Runtime& runtime) {
   const Signal signal = signal_of(data);
   std::vector<Jump> found;
-  run_released(runtime, [&](Jobs& jobs) { found = find_jumps(signal, jobs); });
+  run_released(runtime, signal, [&](Jobs& jobs) { found = find_jumps(signal, jobs); });
   return tuples_of(found);
 }
 

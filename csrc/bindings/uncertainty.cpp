@@ -10,16 +10,6 @@ namespace shmfast {
 namespace {
 
 using Numbers = std::vector<double>;
-// Less than this is done sooner than a sleeping thread wakes.
-constexpr size_t kValuesForThreads = 1 << 14;
-
-template <class Work>
-void run_on(const Signal& signal, const Runtime& runtime, const Work& work) {
-  if (signal.rows() * signal.channels() >= kValuesForThreads) return run_released(runtime, work);
-  const py::gil_scoped_release released;
-  Jobs alone;
-  work(alone);
-}
 
 // From rows of (channel, start, stop).
 ChannelSpans spans_in(const Fills& fills, const Array<size_t>& table) {
@@ -87,7 +77,8 @@ TrialMethod refitted(py::function trial, ErrorModel model, size_t rows) {
 ErrorEstimate estimate(const Fills& fills, const TrialMethod& method, const Runtime& runtime) {
   require(int(method.model.columns.size()) == fills.channels());
   ErrorEstimate found(0);
-  run_on(fills.signal, runtime, [&](Jobs& jobs) { found = estimate_errors(fills, method, jobs); });
+  run_released(runtime, fills.signal,
+               [&](Jobs& jobs) { found = estimate_errors(fills, method, jobs); });
   return found;
 }
 
@@ -108,15 +99,16 @@ py::array sigma(const Fills& fills, const ErrorModel& model, const ErrorEstimate
   const py::array result(py::dtype(fills.signal.is_single() ? "f" : "d"),
                          std::vector<size_t>{fills.rows(), size_t(fills.channels())});
   Signal out = signal_of(result);
-  run_on(fills.signal, runtime,
-         [&](Jobs& jobs) { find_sigma(fills, model, found, excess, out, jobs); });
+  run_released(runtime, fills.signal,
+               [&](Jobs& jobs) { find_sigma(fills, model, found, excess, out, jobs); });
   return result;
 }
 
 void draw(Fills& fills, const ErrorModel& model, const ErrorEstimate& found, uint64_t seed,
           const Runtime& runtime) {
   require_match(fills, model, found);
-  run_on(fills.signal, runtime, [&](Jobs& jobs) { add_draw(fills, model, found, seed, jobs); });
+  run_released(runtime, fills.signal,
+               [&](Jobs& jobs) { add_draw(fills, model, found, seed, jobs); });
 }
 
 // New memory is slow to touch for the first time, so the threads share that.
@@ -126,7 +118,7 @@ py::array copied(const py::array& data, const Runtime& runtime) {
   py::array copy(data.dtype(), shape_of(data));
   const size_t bytes = data.nbytes();
   char* to = static_cast<char*>(copy.mutable_data());
-  run_on(signal, runtime, [&](Jobs& jobs) {
+  run_released(runtime, signal, [&](Jobs& jobs) {
     jobs.for_each(blocks_in(bytes, kBytesInJob), [&](size_t n, int) {
       const size_t first = n * kBytesInJob;
       std::memcpy(to + first, static_cast<char*>(signal.data()) + first,
@@ -143,7 +135,8 @@ py::tuple put_back(const py::array& recorded, const py::array& data, const Array
   Signal after = signal_of(data);
   const auto* marks = reinterpret_cast<const uint8_t*>(filled.data());
   DropoutsLeft left;
-  run_on(after, runtime, [&](Jobs& jobs) { left = put_back_dropouts(before, after, marks, jobs); });
+  run_released(runtime, after,
+               [&](Jobs& jobs) { left = put_back_dropouts(before, after, marks, jobs); });
   Array<size_t> spans({left.unfilled.size(), size_t{3}});
   size_t* out = spans.mutable_data();
   for (const auto& [channel, start, stop] : left.unfilled)

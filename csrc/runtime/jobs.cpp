@@ -28,6 +28,13 @@ void Jobs::run(const Runtime& runtime, const std::function<void(Jobs&)>& lead) {
   if (failure) std::rethrow_exception(failure);
 }
 
+void Jobs::run(const Runtime& runtime, size_t samples, const std::function<void(Jobs&)>& lead) {
+  constexpr size_t kFewSamples = 1 << 14;
+  if (samples >= kFewSamples) return run(runtime, lead);
+  Jobs alone;
+  lead(alone);
+}
+
 Jobs::Ticket Jobs::add(std::function<void(int)> job) {
   std::packaged_task<void(int)> task(std::move(job));
   Ticket ticket = task.get_future();

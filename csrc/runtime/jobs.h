@@ -24,6 +24,8 @@ class Jobs {
   // begun when it ends are dropped, and the others end before this does. So a job that may be left
   // behind by an exception must own its data.
   static void run(const Runtime& runtime, const std::function<void(Jobs&)>& lead);
+  // The same for work on so many samples. A few are done sooner than a sleeping thread wakes.
+  static void run(const Runtime& runtime, size_t samples, const std::function<void(Jobs&)>& lead);
 
   int threads() const { return threads_; }
 

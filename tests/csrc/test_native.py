@@ -165,19 +165,21 @@ def test_matmuls_keep_their_sums_in_registers(isa):
 
 @on_x86
 @pytest.mark.parametrize("isa", INT8_SETS)
-def test_int8_matmuls_only_load_and_multiply(isa):
+def test_int8_matmuls_keep_their_sums_in_registers(isa):
+    def count(pattern, loop):
+        return sum(bool(re.search(pattern, line)) for line in loop)
+
     matmuls = 0
     for function in about_kernels(isa, "objdump", "-dC", "--no-show-raw-insn").split("\n\n"):
-        for loop in (
-            innermost_loops(function) if "linear" in function or "dense" in function else ()
-        ):
-            products = sum(bool(re.search("vpmaddubsw|vpdpbusd|sdot", line)) for line in loop)
-            if products >= 8:
+        for loop in innermost_loops(function):
+            products, name = count("vpmaddubsw|vpdpbusd|sdot", loop), function.splitlines()[0]
+            if products < 8:
+                continue
+            assert not count(r"mm\d+,[^%]*\(%r[sb]p\)|^st.*\[sp", loop), name
+            if not count("cvt", loop):  # attention's logits are finished inside their loop
                 matmuls += 1
-                stores = [line for line in loop if re.search(r"mm\d+,[^%]*\(|^st", line)]
-                copies = [line for line in loop if re.match(r"vmov\w+ +%\wmm|mov\tv", line)]
-                assert not stores, function.splitlines()[0]
-                assert len(copies) <= products / 4, function.splitlines()[0]
+                assert not count(r"mm\d+,[^%]*\(|^st", loop), name
+                assert count(r"^vmov\w+ +%\wmm|^mov\tv", loop) <= products / 4, name
     assert matmuls > 18
 
 

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BLOCK_ROWS = 4096, MOST_WARNINGS = 256 };
+enum { BLOCK_ROWS = 2048, MOST_WARNINGS = 256 };
 
 static void fail(const char* message) {
   fprintf(stderr, "embed: %s\n", message);

@@ -155,4 +155,4 @@ def test_on_an_emulated_x86_without_avx(installed, check_example, tmp_path):
 def test_on_an_emulated_cortex_a72(check_example, check_repairs, tmp_path):
     built = "aarch64-linux-gnu-gcc", install("arm64", tmp_path), tmp_path
     check_example([*CORTEX_A72, compiled(*built)], TOLERANCES["float32"])
-    check_repairs([*CORTEX_A72, compiled(*built, RUN_REPAIRS)], ["linear", "slow"])
+    check_repairs([*CORTEX_A72, compiled(*built, RUN_REPAIRS)], ["slow"])

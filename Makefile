@@ -37,7 +37,7 @@ format: $(DEV)/installed
 	$(IN_DEV) python docs/api.py > docs/api.md
 
 bench: $(DEV)/installed
-	$(IN_DEV) pip install --quiet openvino
+	$(IN_DEV) pip install --quiet openvino nncf
 	$(IN_DEV) python -m benchmarks.cpu $(ARGS)
 
 clean:

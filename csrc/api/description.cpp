@@ -11,6 +11,8 @@ namespace {
 // Several times what a fit gives. They bound the time of the self-test, and the rows that a filler
 // holds.
 constexpr int kMostLags = 256, kLargestState = 2048, kLongestMean = 1 << 20;
+// Sums of the squares of offsets and scales must not overflow.
+constexpr double kLargestSize = 1e100;
 
 std::vector<double> finite_values(const NativeFile& file, const std::string& name, size_t count) {
   std::vector<double> values = file.values<double>(name, count);
@@ -63,6 +65,11 @@ LinearModel levels_in(const NativeFile& file) {
     ChannelStatistics usual{file.values<double>(prefix + "offsets", channels),
                             file.values<double>(prefix + "scales", channels),
                             file.values<double>(prefix + "repeats", channels)};
+    for (size_t c = 0; c < channels; ++c) {
+      if (std::abs(usual.offsets[c]) > kLargestSize || usual.scales[c] > kLargestSize) {
+        throw damaged("its offsets or scales are out of range");
+      }
+    }
     const size_t varying =
         std::count_if(usual.scales.begin(), usual.scales.end(), [](double x) { return x > 0; });
     levels.push_back(std::make_shared<LinearLevel>(std::move(usual), spacing, longest_gap, factor,

@@ -3,6 +3,7 @@
 import re
 import subprocess
 from dataclasses import fields, replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -33,7 +34,7 @@ def seed_export(network, shape, metadata):
     return native.sealed(records, native.format_version(network.architecture))
 
 
-def linear_seeds():
+def linear_records():
     """Of one level and of two. Their self-tests ask nothing, so that any numbers reach a repair."""
     rng = np.random.default_rng(0)
     signal = np.sin(0.7 * np.arange(4000))[:, None] + rng.random((4000, 3)) / 9
@@ -47,8 +48,31 @@ def linear_seeds():
         LinearModel(**numbers, metadata=known),
         LinearModel(**numbers, factor=8, coarser=(Level(level),)),
     ):
-        records = native.packed({**native.linear_records(model), **no_test})
-        yield native.sealed(records, native.LINEAR_VERSION)
+        yield {**native.linear_records(model), **no_test}
+
+
+def linear_seeds():
+    return [native.sealed(native.packed(one), native.LINEAR_VERSION) for one in linear_records()]
+
+
+def extreme_exports():
+    """Each has one number or array at an extreme, which mutations seldom hit."""
+    doubles = [0, -1, 5e-324, 1e-200, 1e100, 1e200, 1.7e308, np.nan]
+    for records in linear_records():
+        changes = []
+        for name, data in records.items():
+            if name.startswith("level.") or name in ("spectra.scales", "spectra.wander", "rate"):
+                changes += [(name, np.r_[x, np.frombuffer(data)[1:]]) for x in doubles]
+            elif name == "spectra.matrices":
+                changes += [(name, np.full(len(data) // 4, x, "f4")) for x in (0, -1, 1, 3e38)]
+            elif name == "spectra.step":
+                changes += [(name, np.int32([step])) for step in (3, 64, 2**31 - 1)]
+        sizes = np.frombuffer(records["levels"], np.int32)
+        for place, value in product(range(len(sizes)), (0, 2, 31, 33, 1024, 4095)):
+            changes.append(("levels", np.int32([*sizes[:place], value, *sizes[place + 1 :]])))
+        for name, array in changes:
+            changed = native.packed(records | {name: array.tobytes()})
+            yield native.sealed(changed, native.LINEAR_VERSION)
 
 
 def network_seeds(folder):
@@ -75,7 +99,11 @@ def network_seeds(folder):
 
 def fuzz(folder, kind, limit):
     """Runs tests/csrc/fuzz_loader.cpp from small seeds, and returns its number of inputs."""
-    seeds = {"networks": network_seeds(folder), "linear": linear_seeds()}[kind]
+    seeds = {
+        "networks": network_seeds(folder),
+        "linear": linear_seeds(),
+        "extreme": extreme_exports(),
+    }[kind]
     (folder / "corpus").mkdir()
     for n, seed in enumerate(seeds):
         (folder / "corpus" / str(n)).write_bytes(seed)
@@ -97,3 +125,8 @@ def test_the_loader_under_the_fuzzer_for_a_moment(tmp_path, kind):
 @pytest.mark.parametrize("kind", ["networks", "linear"])
 def test_the_loader_under_the_fuzzer_for_five_minutes(tmp_path, kind):
     assert fuzz(tmp_path, kind, "-max_total_time=300") > 5000
+
+
+@pytest.mark.soak
+def test_linear_exports_with_extreme_numbers(tmp_path):
+    assert fuzz(tmp_path, "extreme", "-runs=0") > 200

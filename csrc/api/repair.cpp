@@ -13,14 +13,6 @@ constexpr size_t kKeptEpisodes = 256;
 // A stream takes a long block in parts, so that its memory stays small.
 constexpr size_t kPartValues = 1 << 17;
 
-// Few values are done sooner than a sleeping thread wakes.
-void run_jobs(const Runtime& runtime, size_t values, const std::function<void(Jobs&)>& work) {
-  if (values >= kBlockValues) return Jobs::run(runtime, work);
-  const FlushDenormals flush;
-  Jobs alone;
-  work(alone);
-}
-
 // It ends with a whole character.
 template <size_t kSize>
 void copy_text(const std::string& text, char (&to)[kSize]) {
@@ -122,7 +114,7 @@ void repair_whole(const Model& model, const double* samples, size_t count, size_
   Signal signal(repaired, false, count, channels);
   std::vector<uint8_t> own_marks(needs_errors && !details.filled ? size : 0);
   uint8_t* filled = own_marks.empty() ? details.filled : own_marks.data();
-  run_jobs(model.runtime(), size, [&](Jobs& jobs) {
+  Jobs::run(model.runtime(), size, [&](Jobs& jobs) {
     const auto dropouts = repair_signal(*chain.whole, signal, options.keep_flat, filled, jobs);
     if (!needs_errors) return;
     draw_and_find_sigma(model.description(), chain, fills_of(chain, signal, filled, dropouts),
@@ -147,7 +139,7 @@ void BufferedStream::preview(const double* samples, size_t count) {
 template <class Work>
 size_t BufferedStream::written_by(size_t rows, const Work& work) try {
   written_filled_.clear();
-  run_jobs(runtime_, rows * stream_.channels(), work);
+  Jobs::run(runtime_, rows * stream_.channels(), work);
   return written_filled_.count();
 } catch (...) {
   stream_.restart();

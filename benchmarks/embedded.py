@@ -79,12 +79,13 @@ def first_result(command: Sequence[str | Path], signal: Path) -> tuple[float, fl
         assert child.stdout
         child.stdout.read(1)
         seconds = time.perf_counter() - start
-        # The rest does not fit in the pipe, so the child is still there to be measured.
-        (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())
-        child.stdout.read()
+        # The child is there to be measured until the rest of its output fits in the pipe.
+        status, peaks = Path(f"/proc/{child.pid}/status"), []
+        while child.stdout.read(1 << 15):
+            peaks += re.findall(r"VmHWM:\s*(\d+)", status.read_text())
     assert child.returncode == 0
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return seconds, sum(after[:2]) - sum(before[:2]), int(peak) * 1024 / 1e6
+    return seconds, sum(after[:2]) - sum(before[:2]), int(peaks[-1]) * 1024 / 1e6
 
 
 def start_up(title: str, example: Path, folder: Path, runs: int) -> list[str]:

@@ -28,6 +28,11 @@ add_library(shmfast_core STATIC ${core_sources})
 target_include_directories(shmfast_core PUBLIC csrc)
 find_package(Threads REQUIRED)
 target_link_libraries(shmfast_core PUBLIC Threads::Threads)
+# The standard library's headers are half of the time to compile. A compile cache does better alone.
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  target_precompile_headers(shmfast_core PRIVATE <algorithm> <array> <cmath> <deque> <functional>
+    <future> <map> <memory> <numeric> <optional> <string> <vector>)
+endif()
 
 # Compiles kernels for one instruction set, into a namespace of that name.
 function(add_kernels library source name)

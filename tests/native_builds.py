@@ -50,7 +50,9 @@ def cmake(source, folder, target, **options):
 
 @cache
 def build(name, target="run_cases"):
-    return cmake(ROOT, ROOT / "build" / "native" / name, target, SHMFAST_TESTS="ON", **BUILDS[name])
+    # No other build has these flags, so a compile cache would not help.
+    options = {"SHMFAST_TESTS": "ON", "CMAKE_CXX_COMPILER_LAUNCHER": ""} | BUILDS[name]
+    return cmake(ROOT, ROOT / "build" / "native" / name, target, **options)
 
 
 def install(name, prefix):

@@ -29,7 +29,7 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
   set(hot_sources ${core_sources})
   list(FILTER hot_sources INCLUDE REGEX "csrc/(linear/[^/]*|(finite|signal/proportions).cpp)$")
   set_source_files_properties(${hot_sources} TARGET_DIRECTORY shmfast_core
-    PROPERTIES COMPILE_OPTIONS "-O2;-ftree-vectorize")
+    PROPERTIES COMPILE_OPTIONS "-O2;-ftree-vectorize" SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 # Neither package names the prefix, so an installed tree can be moved.

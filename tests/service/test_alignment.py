@@ -317,12 +317,12 @@ def test_a_gap_on_every_channel_is_lost_rows_until_it_outgrows_the_buffer(gatewa
 
 
 def test_a_burst_longer_than_the_buffer_is_held_in_bounded_room(gateway):
-    for first in range(0, 6000, 500):
+    for first in range(0, 7000, 500):
         gateway.send(packets(without(TRUTH[first : first + 500], 2), first, size=100))
-    assert rows_out(gateway) > 6000 - 1400
+    assert rows_out(gateway) > 7000 - 1400
     held = 1200 + 600 + gateway.pipeline.delay * RATE
-    assert len(gateway.pipeline._aligner.series_of(0)[0]._values) < 1.5 * held < 6000
-    assert np.array_equal(gateway.finish()[:, 0], TRUTH[:6000, 0])
+    assert len(gateway.pipeline._aligner.series_of(0)[0]._values) < 1.5 * held < 7000
+    assert np.array_equal(gateway.finish()[:, 0], TRUTH[:7000, 0])
 
 
 @pytest.mark.slow

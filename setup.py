@@ -19,13 +19,15 @@ class CMakeBuild(build_ext):
             "Python_EXECUTABLE": sys.executable,
             "pybind11_DIR": pybind11.get_cmake_dir(),
         }
+        # Always as far from the sources, so that a compile cache knows them again.
+        folder = f"build/temp.{sys.implementation.cache_tag}"
         # --fresh: each isolated build has its tools in another place.
-        configure = ["cmake", "--fresh", "-G", "Ninja", "-S", ".", "-B", self.build_temp]
+        configure = ["cmake", "--fresh", "-G", "Ninja", "-S", ".", "-B", folder]
         subprocess.run(
             configure + [f"-D{key}={value}" for key, value in options.items()], check=True
         )
         jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", str(os.cpu_count()))
-        subprocess.run(["cmake", "--build", self.build_temp, "--parallel", jobs], check=True)
+        subprocess.run(["cmake", "--build", folder, "--parallel", jobs], check=True)
 
 
 setup(

@@ -213,6 +213,7 @@ def test_ctrl_c_says_nothing_and_leaves_only_whole_files(early):
         shutil.copy("in/a.csv", f"in/z{n}.csv")
     command = [sys.executable, "-m", "shmfast", "repair", "in", "-o", "out", "--threads", "2"]
     pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    command = ["env", "--default-signal=INT", *command]  # a background job inherits it ignored
     with subprocess.Popen(command, start_new_session=True, **pipes) as run:
         children = Path(f"/proc/{run.pid}/task/{run.pid}/children")
         while not (children.read_text() if early else run.stdout.readline()):
